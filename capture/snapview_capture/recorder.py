@@ -11,7 +11,7 @@ from snapview_capture.format.sources import SourceKeeper
 from snapview_capture.format.stacks import FrameKey, StackTable
 from snapview_capture.format.wire import Record
 from snapview_capture.history import EventSource, Failed, Reading, Usage
-from snapview_capture.isolation.budget import Budget
+from snapview_capture.isolation.budget import Budget, Urgency
 from snapview_capture.isolation.guard import Guard
 from snapview_capture.isolation.lines import LineTrace
 from snapview_capture.isolation.messages import describe, warn
@@ -173,7 +173,7 @@ class Recorder:
 
     def flush_early(self) -> None:
         """Where the job may well hang or be killed next, if there is time to spare."""
-        if self.budget.offer(routine=True) and self.safe_point.may_ask():
+        if self.budget.offer(Urgency.ROUTINE) and self.safe_point.may_ask():
             with self.budget.spending():
                 self.flush()
             self._writer.wait(_DISK_SECONDS)

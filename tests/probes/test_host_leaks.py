@@ -94,6 +94,15 @@ def test_with_no_gpu_a_leak_of_every_fourth_pass_is_found_and_results_are_unchan
     assert report["output"] == run(*NO_GPU, sys.executable, JOB, 12).stdout
 
 
+def test_slow_looks_go_on_while_tracing_waits_for_a_seldom_leak(tmp_path):
+    job = tmp_path / "train.py"
+    slow = "import torch, snapview_capture.probes.looks as looks; looks._QUICK_SECONDS = 0\n"
+    job.write_text(JOB.read_text().replace("import torch\n", slow))
+    report = capture(tmp_path, NO_GPU, 12, "rare", job=job)
+    assert finding_held_by(report, "rare")["sites"][0]["line"] == LINES["rare"]
+    assert any(census.sites for census in report["recording"].facts.host_censuses)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="PSS is Linux's")
 def test_growth_in_a_worker_earns_a_warning(tmp_path):
     (warning,) = capture(tmp_path, NO_GPU, job=JOB.with_name("workers_job.py"))["warnings"]
@@ -105,9 +114,9 @@ def test_first_looks_that_find_no_time_are_made_up_for(tmp_path):
     job = tmp_path / "train.py"
     job.write_text(
         "import torch\n"
-        "from snapview_capture.isolation.budget import Budget\n"
+        "from snapview_capture.isolation.budget import Budget, Urgency\n"
         "step, total, model = 0, 0, torch.nn.Linear(4, 4).cuda()\n"
-        "Budget.offer = lambda _, routine, on_credit=False: 0.5 * (step > 2 and (on_credit or not routine))\n"
+        "Budget.offer = lambda _, urgency: 0.5 * (step > 2 and urgency is not Urgency.ROUTINE)\n"
         "for step in range(12):\n"
         "    loss = sum(model(torch.ones(4, device='cuda')).split(1)).sum()\n"
         "    loss.backward()\n"
@@ -121,7 +130,7 @@ def test_a_job_that_left_no_time_for_looks_is_not_cleared_of_host_leaks(tmp_path
     job.write_text(
         "import torch\n"
         "from snapview_capture.isolation.budget import Budget\n"
-        "Budget.offer, model = lambda *_, **__: 0, torch.nn.Linear(4, 4).cuda()\n"
+        "Budget.offer, model = lambda *_: 0, torch.nn.Linear(4, 4).cuda()\n"
         "for step in range(12):\n"
         "    model(torch.ones(4, device='cuda')).sum().backward()\n"
     )

@@ -1,6 +1,7 @@
 """The one allowance of time from which all of the recorder's optional work is paid."""
 
 import contextlib
+import enum
 import time
 from collections.abc import Hashable, Iterator
 
@@ -8,6 +9,14 @@ _ALLOWANCE = 2.0  # seconds to begin with, and at most: a whole loop may last 10
 _SHARE = 0.02  # of the job's time, by which it is refilled
 _LONGEST_PAUSE = 0.6  # seconds in one pass; writing out the history may come on top
 _SHORTEST_WORK = 0.1
+
+
+class Urgency(enum.Enum):
+    """By the share of the allowance that such work must leave."""
+
+    ROUTINE = 0.5  # for a real lead
+    LEAD = 0.0
+    ESSENTIAL = -0.5  # what can't be done without may overdraw
 
 
 class Budget:
@@ -26,16 +35,13 @@ class Budget:
             self._paused, self._ticked = 0.0, set()
         self._ticked.add(series)
 
-    def offer(self, *, routine: bool, on_credit: bool = False) -> float:
-        """The seconds that a piece of work may take now, or 0.
-
-        Routine work leaves half for a real lead. What can't be done without may overdraw by as much.
-        """
+    def offer(self, urgency: Urgency) -> float:
+        """The seconds that a piece of work may take now, or 0."""
         now = time.monotonic()
         self._balance = min(_ALLOWANCE, self._balance + _SHARE * (now - self._refilled))
         self._refilled = now
         seconds = _LONGEST_PAUSE - self._paused
-        floor = (-1 if on_credit else routine) * _ALLOWANCE / 2
+        floor = urgency.value * _ALLOWANCE
         return seconds if seconds > _SHORTEST_WORK and self._balance > floor else 0.0
 
     @contextlib.contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from snapview_capture.isolation.backward import backward_runs_elsewhere
-from snapview_capture.isolation.budget import Deadline, is_milestone
+from snapview_capture.isolation.budget import Deadline, Urgency, is_milestone
 from snapview_capture.origin import Origin, origin_of
 from snapview_capture.probe import Beat, Journal, Probe
 from snapview_capture.probes.holders.graphs import Lineages, Name
@@ -16,7 +16,7 @@ from snapview_capture.probes.stores.probe import StoreProbe
 
 _SECONDS_PER_LAST_LOOK = 6.0  # a third of that if nothing has grown
 _SECONDS_PER_BLOCK = 20e-6  # to write a look out, and for the launcher to read it
-_QUICK_SECONDS = 0.02  # a slower look waits for the end of tracing, which makes it ten times slower
+_QUICK_SECONDS = 0.02  # a slower look is not worth an overdraft at every milestone
 _WARM_UP = 2  # ticks
 _TRIFLE = 4096  # bytes, which are not worth a search of the heap in mid-run
 _FEWEST_LOOKS = 3
@@ -47,7 +47,7 @@ class LookProbe(Probe):
         self._searcher = Searcher()
         self._carriers: Counter[Name] = Counter()
         self._series: dict[Hashable, _Series] = defaultdict(lambda: _Series(Lineages(self._carriers)))
-        self._took = 0.0  # seconds, for the last look that was not traced
+        self._took = 0.0  # seconds, for the last look
         self._blocks = 0  # that the last look found
         self._last_ticks = dict.fromkeys(_KINDS, 0)
 
@@ -61,22 +61,12 @@ class LookProbe(Probe):
         if is_covered and beat.count != _WARM_UP:
             return
         wide = self._host.wants_wide_look(beat) and not series.has_grown  # blocks have host objects too
-        has_lead = wide or series.has_grown or self._host.wants_look(beat)
-        has_lead |= series.is_chained and series.owed
-        if not (has_lead or series.owed) or (self._host.is_tracing and self._took > _QUICK_SECONDS):
-            return
-        # Inner loops come first, and must not leave the loop around them too few looks to show a trend.
-        is_known = series.looks >= 2 * _FEWEST_LOOKS and not (wide or is_milestone(beat.count))
-        is_needed = series.looks < _FEWEST_LOOKS and not (is_covered or wide)
-        # Very many blocks that stay as they were are not worth an overdraft.
-        is_needed &= has_lead or self._blocks < _MANY_BLOCKS or not series.looks
-        # A rise that is not followed to the end of its loop would pass for one that stopped.
-        is_needed |= has_lead and series.owed and self._took <= _QUICK_SECONDS and not wide
-        seconds = self._journal.budget.offer(routine=not has_lead or is_known, on_credit=is_needed)
+        urgency = self._urgency(beat, series, wide=wide, is_covered=is_covered)
+        seconds = self._journal.budget.offer(urgency) if urgency else 0
         if seconds and not backward_runs_elsewhere():
-            deadline, was_tracing = Deadline(seconds), self._host.is_tracing
+            deadline = Deadline(seconds)
             self._look_at_tick(beat, series, deadline, wide=wide)
-            self._took = self._took if was_tracing else seconds - deadline.left
+            self._took = seconds - deadline.left
             series.looks += 1
             series.seen, series.owed, series.has_grown = series.highest, False, False
 
@@ -99,10 +89,27 @@ class LookProbe(Probe):
             series.rises += 1
             series.has_grown |= is_milestone(series.rises) or allocated > _MUCH_MORE * series.seen
 
+    def _urgency(self, beat: Beat, series: _Series, *, wide: bool, is_covered: bool) -> Urgency | None:
+        if wide:
+            return Urgency.LEAD
+        has_lead = series.has_grown or self._host.wants_look(beat) or (series.is_chained and series.owed)
+        # Very many blocks that stay as they were are not worth an overdraft.
+        is_worth_it = has_lead or self._blocks < _MANY_BLOCKS or not series.looks
+        if series.looks < _FEWEST_LOOKS and not is_covered and is_worth_it:
+            return Urgency.ESSENTIAL
+        if not has_lead:
+            return Urgency.ROUTINE if series.owed else None
+        # A rise that is not followed to the end of its loop would pass for one that stopped.
+        if series.owed and self._took <= _QUICK_SECONDS:
+            return Urgency.ESSENTIAL
+        # Inner loops come first, and must not leave the loop around them too few looks to show a trend.
+        is_known = series.looks >= 2 * _FEWEST_LOOKS and not is_milestone(beat.count)
+        return Urgency.ROUTINE if is_known else Urgency.LEAD
+
     def _look_at_tick(self, beat: Beat, series: _Series, deadline: Deadline, *, wide: bool) -> None:
         warming = beat.count <= _WARM_UP
         # A search of the whole heap is dear, and must leave time for the looks that later growth will need.
-        goes_far = not warming and self._journal.budget.offer(routine=True)
+        goes_far = not warming and self._journal.budget.offer(Urgency.ROUTINE)
         tolerated = series.unexplained + _TRIFLE if goes_far else math.inf
         with self._journal.budget.spending():
             request = SearchRequest(
@@ -129,7 +136,8 @@ class LookProbe(Probe):
 
     def _look(self, request: SearchRequest, reason: str, tick: int | None = None) -> Result:
         at = self._journal.position()
-        result = self._searcher.search(request)
+        with self._host.untraced():
+            result = self._searcher.search(request)
         for file in {holder["file"] for holder in result.holders}:
             if origin_of(file) is Origin.USER:
                 self._journal.keep_source(file)

@@ -1,12 +1,13 @@
 """Samples host memory at every tick, and follows up signs of growth: with looks first, and tracing last."""
 
+import contextlib
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from snapview_capture.isolation.budget import Deadline, is_milestone
+from snapview_capture.isolation.budget import Deadline, Urgency, is_milestone
 from snapview_capture.probe import Beat, Journal, Probe
 from snapview_capture.probes.holders.search import Result
 from snapview_capture.probes.host import gauges
@@ -82,9 +83,9 @@ class HostProbe(Probe):
         """Whether the process has grown in a way that no variable is known to account for."""
         return self._looked_wide_at > self._held_grew_at
 
-    @property
-    def is_tracing(self) -> bool:
-        return self._window is not None
+    def untraced(self) -> contextlib.AbstractContextManager[None]:
+        """For the recorder's own work, which tracing would make ten times slower."""
+        return self._window.paused() if self._window else contextlib.nullcontext()
 
     def wants_look(self, beat: Beat) -> bool:
         series = self._series[beat.series]
@@ -164,7 +165,7 @@ class HostProbe(Probe):
         budget = self._journal.budget
         if (
             not gauges.has_workers()
-            or not budget.offer(routine=False)
+            or not budget.offer(Urgency.LEAD)
             or time.monotonic() < self._workers_time
         ):
             return None
@@ -199,10 +200,10 @@ class HostProbe(Probe):
         budget = self._journal.budget
         # Looks decide the verdict, and tracing only adds a line to it, so a dear census gives way to them.
         gives_way = window.counts_tensors and watch.passes >= _PASSES_FOR_A_RATE
-        if not (seconds := budget.offer(routine=gives_way)) or window.is_full:
+        if not (seconds := budget.offer(Urgency.ROUTINE if gives_way else Urgency.LEAD)) or window.is_full:
             self.close()
             return
-        with budget.spending():
+        with budget.spending(), window.paused():
             sites = window.census(Deadline(seconds))
         self._journal.write("host_census", tick=beat.number, window=watch.start.number, sites=sites)
         watch.note(beat.count, sum(site["bytes"] for site in sites))

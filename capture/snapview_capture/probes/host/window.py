@@ -3,6 +3,7 @@
 It sees numpy's buffers, but not a tensor's. It does see the tensor's Python object, and that gives the line.
 """
 
+import contextlib
 import ctypes
 import functools
 import sys
@@ -18,13 +19,12 @@ from snapview_capture.origin import Origin, origin_of
 from snapview_capture.probe import Journal
 from snapview_capture.probes.holders.shapes import globals_of, origin_of_module
 from snapview_capture.probes.holders.tensors import Tensors
+from snapview_capture.probes.host.tracer import Tracer
 
-_FRAMES = 20
 _NUMPY_DOMAIN = 389047
 _LEAST_BYTES = 2048
 _MOST_SITES = 64
 _MOST_MEMORY = 16 * 2**20  # of tracemalloc's own, which also bounds the time that a census takes
-_RAW_DOMAIN, _ALLOCATOR_WORDS = 0, 5
 _HEADERS_ON_3_11 = 32  # bytes before an instance
 
 Place = tuple[str, int]  # file and line
@@ -43,17 +43,18 @@ class TracingWindow:
         """To count tensors, each census must list the whole heap."""
         self._journal = journal
         self.counts_tensors = counts_tensors and "cpu" not in journal.position()  # or they are the device's
-        self._owns_tracemalloc = not tracemalloc.is_tracing()
-        if self._owns_tracemalloc:
-            _start_for_the_gil_alone()
+        self._tracer = None if tracemalloc.is_tracing() else Tracer()  # the job's own is left alone
 
     @property
     def is_full(self) -> bool:
         return tracemalloc.get_tracemalloc_memory() > _MOST_MEMORY
 
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        return self._tracer.paused() if self._tracer else contextlib.nullcontext()
+
     def close(self) -> None:
-        if self._owns_tracemalloc:
-            tracemalloc.stop()
+        if self._tracer:
+            self._tracer.stop()
 
     def census(self, deadline: Deadline) -> list[Record]:
         """What has been allocated in the window and is still alive, by site, the largest first."""
@@ -73,23 +74,9 @@ class TracingWindow:
         ]
 
 
-def _start_for_the_gil_alone() -> None:
-    """Put back the one allocator that threads call without the GIL, as zlib's do.
-
-    A thread that is in its hook when tracing stops would crash the job: CPython issue 128679.
-    """
-    signature = ctypes.PYFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)
-    get, put = (signature((f"PyMem_{verb}Allocator", ctypes.pythonapi)) for verb in ("Get", "Set"))
-    allocator = (ctypes.c_void_p * _ALLOCATOR_WORDS)()
-    get(_RAW_DOMAIN, allocator)
-    tracemalloc.start(_FRAMES)
-    put(_RAW_DOMAIN, allocator)
-
-
 def _traced() -> Tally:
     """The public snapshot makes an object of each trace, and there may be millions."""
     traces = tracemalloc._get_traces()  # type: ignore[attr-defined]
-    # Whatever we allocate here is traced too, and slowly, so the loop allocates next to nothing.
     arrays: dict[tuple[Place, ...], list[int]] = defaultdict(list)
     objects: dict[tuple[Place, ...], list[int]] = defaultdict(list)
     for domain, size, traceback, _ in traces:

@@ -7,6 +7,7 @@ from types import FrameType
 
 import torch
 
+from snapview_capture.isolation.budget import Urgency
 from snapview_capture.probe import Journal, Probe
 from snapview_capture.probes.holders.frames import locals_of
 from snapview_capture.probes.samples.backward import BackwardSampling
@@ -34,7 +35,7 @@ class SampleProbe(Probe):
         if self._running or kind not in ("forward", "backward") or self._taken.total() >= _MOST_SAMPLES:
             return
         place = kind, stack, torch.is_grad_enabled()
-        if self._taken[place] >= _FROM_EACH_PLACE or not self._journal.budget.offer(routine=False):
+        if self._taken[place] >= _FROM_EACH_PLACE or not self._journal.budget.offer(Urgency.LEAD):
             return
         with self._journal.budget.spending():
             variables = locals_of(frame)

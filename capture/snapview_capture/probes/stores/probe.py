@@ -4,6 +4,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 
+from snapview_capture.isolation.budget import Urgency
 from snapview_capture.isolation.signals import tolerating
 from snapview_capture.probe import Beat, Journal, Probe
 from snapview_capture.probes.holders.search import Result
@@ -73,7 +74,7 @@ class StoreProbe(Probe):
         self._tries[suspect.key] += bool(self._watch or not routes)
 
     def _start(self) -> None:
-        seconds = min(self._journal.budget.offer(routine=False), _SECONDS_PER_WATCH, self._left)
+        seconds = min(self._journal.budget.offer(Urgency.LEAD), _SECONDS_PER_WATCH, self._left)
         watch = Watch(seconds, self._journal.lines.stop)
         if seconds > 0 and self._journal.lines.start(watch):
             self._watch, self._paid = watch, 0.0
