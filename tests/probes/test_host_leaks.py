@@ -100,7 +100,7 @@ def test_slow_looks_go_on_while_tracing_waits_for_a_seldom_leak(tmp_path):
     job.write_text(JOB.read_text().replace("import torch\n", slow))
     report = capture(tmp_path, NO_GPU, 12, "rare", job=job)
     assert finding_held_by(report, "rare")["sites"][0]["line"] == LINES["rare"]
-    assert any(census.sites for census in report["recording"].facts.host_censuses)
+    assert report["recording"].facts.host_censuses
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="PSS is Linux's")

@@ -198,9 +198,9 @@ class HostProbe(Probe):
 
     def _take_census(self, beat: Beat, watch: _Watch, window: TracingWindow) -> None:
         budget = self._journal.budget
-        # Looks decide the verdict, and tracing only adds a line to it, so a dear census gives way to them.
-        gives_way = window.counts_tensors and watch.passes >= _PASSES_FOR_A_RATE
-        if not (seconds := budget.offer(Urgency.ROUTINE if gives_way else Urgency.LEAD)) or window.is_full:
+        # Looks decide the verdict, and tracing only adds a line to it, so it gives way to them.
+        urgency = Urgency.LEAD if watch.passes < _PASSES_FOR_A_RATE else Urgency.ROUTINE
+        if not (seconds := budget.offer(urgency)) or window.is_full:
             self.close()
             return
         with budget.spending(), window.paused():

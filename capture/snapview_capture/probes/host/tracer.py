@@ -17,7 +17,7 @@ _Allocators = dict[int, "ctypes.Array[ctypes.c_void_p]"]
 
 
 class Tracer:
-    """Traces from its creation until `stop()`."""
+    """Traces from its creation, which is safe only while the other threads wait, until `stop()`."""
 
     def __init__(self) -> None:
         raw, self._plain = _allocators(_RAW), _allocators(_MEMORY, _OBJECTS)

@@ -42,7 +42,7 @@ class TracingWindow:
     def __init__(self, journal: Journal, *, counts_tensors: bool) -> None:
         """To count tensors, each census must list the whole heap."""
         self._journal = journal
-        self.counts_tensors = counts_tensors and "cpu" not in journal.position()  # or they are the device's
+        self._counts_tensors = counts_tensors and "cpu" not in journal.position()  # or they are the device's
         self._tracer = None if tracemalloc.is_tracing() else Tracer()  # the job's own is left alone
 
     @property
@@ -59,7 +59,7 @@ class TracingWindow:
     def census(self, deadline: Deadline) -> list[Record]:
         """What has been allocated in the window and is still alive, by site, the largest first."""
         tally = _traced()
-        if self.counts_tensors:
+        if self._counts_tensors:
             tally.update(_tensors(tally, deadline))
         largest = sorted(((sum(sizes), site) for site, sizes in tally.items()), reverse=True)[:_MOST_SITES]
         return [
