@@ -14,7 +14,7 @@ _SHORTEST_WORK = 0.1
 class Urgency(enum.Enum):
     """By the share of the allowance that such work must leave."""
 
-    ROUTINE = 0.5  # for a real lead
+    ROUTINE = 0.5  # leaves half for a lead
     LEAD = 0.0
     ESSENTIAL = -0.5  # what can't be done without may overdraw
 

@@ -84,7 +84,7 @@ class HostProbe(Probe):
         return self._looked_wide_at > self._held_grew_at
 
     def untraced(self) -> contextlib.AbstractContextManager[None]:
-        """For the recorder's own work, which tracing would make ten times slower."""
+        """For the recorder's own work, which tracing makes ten times slower. The job's tracing goes on."""
         return self._window.paused() if self._window else contextlib.nullcontext()
 
     def wants_look(self, beat: Beat) -> bool:

@@ -3,54 +3,85 @@
 import contextlib
 import ctypes
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import compress, starmap
+
+from snapview_capture.isolation.patches import Patches
 
 _FRAMES = 20
 _RAW, _MEMORY, _OBJECTS = range(3)  # the allocators' domains
-_Allocator = ctypes.c_void_p * 5
 _get, _set = (
     ctypes.PYFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)((f"PyMem_{verb}Allocator", ctypes.pythonapi))
     for verb in ("Get", "Set")
 )
 
-_Allocators = dict[int, "ctypes.Array[ctypes.c_void_p]"]
+
+class _Allocator(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_void_p) for name in ("context", "malloc", "calloc", "realloc", "free"))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Allocator) and bytes(self) == bytes(other)
 
 
-class Tracer:
+_Allocators = dict[int, _Allocator]
+
+
+class HostTracer:
     """Traces from its creation, which is safe only while the other threads wait, until `stop()`."""
 
     def __init__(self) -> None:
-        raw, self._plain = _allocators(_RAW), _allocators(_MEMORY, _OBJECTS)
+        raw, plain = _allocators(_RAW), _allocators(_MEMORY, _OBJECTS)
         tracemalloc.start(_FRAMES)
         # Threads call this one without the GIL, as zlib's do. One that is in its hook when tracing
         # stops would crash the job: CPython issue 128679.
         _install(raw)
+        self._hooks = _allocators(*plain)
+        self._quiet = {domain: _for_frees_alone(self._hooks[domain], plain[domain]) for domain in plain}
+        self._patches = Patches()
+        self._patches.apply(tracemalloc, "start", self._hand_over)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Keeps the traces, which `tracemalloc.stop()` would clear.
-
-        A hook only passes each call on, so a block may be freed with it or without it.
-        """
-        hooks = _allocators(*self._plain)
+        """Keeps the traces, which `tracemalloc.stop()` would clear."""
         try:
-            _install(self._plain)
+            self._switch_to(self._quiet)
             yield
         finally:
-            if tracemalloc.is_tracing():  # or the hooks have lost their tables
-                _install(hooks)
+            self._switch_to(self._hooks)
 
     def stop(self) -> None:
-        tracemalloc.stop()
+        if self._hooks:
+            tracemalloc.stop()
+            self._hooks = self._quiet = {}
+            self._patches.undo()
+
+    def _switch_to(self, allocators: _Allocators) -> None:
+        """Unless a profiler has put in hooks of its own since."""
+        now = _allocators(*allocators)
+        if all(each in (self._hooks.get(domain), self._quiet.get(domain)) for domain, each in now.items()):
+            _install(allocators)
+
+    def _hand_over(self, start: Callable[..., None], *arguments: object) -> None:
+        """The job's own start would do nothing, and our stop would then end its tracing."""
+        self.stop()
+        start(*arguments)
+
+
+def _for_frees_alone(hook: _Allocator, plain: _Allocator) -> _Allocator:
+    """Another thread may free a traced block in a pause, and its trace must go with it."""
+    if plain.context:  # then it would take the hook's for its own, as under `python -X dev`
+        return hook
+    return _Allocator(hook.context, plain.malloc, plain.calloc, hook.realloc, hook.free)
 
 
 def _allocators(*domains: int) -> _Allocators:
     allocators = {domain: _Allocator() for domain in domains}
     for domain, allocator in allocators.items():
-        _get(domain, allocator)
+        _get(domain, ctypes.byref(allocator))
     return allocators
 
 
 def _install(allocators: _Allocators) -> None:
-    for domain, allocator in allocators.items():
-        _set(domain, allocator)
+    """Hooks crash once tracing has stopped, so no bytecode may run between that test and the swap."""
+    calls = [(domain, ctypes.byref(allocator)) for domain, allocator in allocators.items()]
+    list(starmap(_set, compress(calls, iter(tracemalloc.is_tracing, None))))

@@ -19,7 +19,7 @@ from snapview_capture.origin import Origin, origin_of
 from snapview_capture.probe import Journal
 from snapview_capture.probes.holders.shapes import globals_of, origin_of_module
 from snapview_capture.probes.holders.tensors import Tensors
-from snapview_capture.probes.host.tracer import Tracer
+from snapview_capture.probes.host.tracer import HostTracer
 
 _NUMPY_DOMAIN = 389047
 _LEAST_BYTES = 2048
@@ -33,7 +33,7 @@ Tally = dict[tuple[Place, str], list[int]]  # the sizes of what is alive, by sit
 
 def can_trace() -> bool:
     """Starting swaps the interpreter's allocators, which a thread that is at work in C may be calling."""
-    return tracemalloc.is_tracing() or (others_wait() and not _script_imports(tracemalloc))
+    return tracemalloc.is_tracing() or (others_wait() and not _script_imports(tracemalloc, tracemalloc.start))
 
 
 class TracingWindow:
@@ -43,7 +43,7 @@ class TracingWindow:
         """To count tensors, each census must list the whole heap."""
         self._journal = journal
         self._counts_tensors = counts_tensors and "cpu" not in journal.position()  # or they are the device's
-        self._tracer = None if tracemalloc.is_tracing() else Tracer()  # the job's own is left alone
+        self._tracer = None if tracemalloc.is_tracing() else HostTracer()  # the job's own is left alone
 
     @property
     def is_full(self) -> bool:
@@ -147,6 +147,7 @@ def _is_overhead(file: str) -> bool:
     return "snapview_capture" in file or file.startswith("<frozen importlib")
 
 
-def _script_imports(module: object) -> bool:
+def _script_imports(*things: object) -> bool:
     own = (each for each in list(sys.modules.values()) if origin_of_module(each) is Origin.USER)
-    return any(value is module for each in own for value in list(globals_of(each).values()))
+    values = (value for each in own for value in list(globals_of(each).values()))
+    return not set(map(id, things)).isdisjoint(map(id, values))
