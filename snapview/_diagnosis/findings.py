@@ -43,6 +43,7 @@ class Evidence:
     blocks: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows of the device's allocations
     growth: tuple[int, ...] = ()  # the finding's bytes at the end of each pass of its loop
     holder_steps: tuple[str, ...] = ()
+    is_unheld: bool = False  # a look found no variable that has the blocks, so none can release them
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,8 @@ def judge(analysis: IndexedRecording) -> Judgement:
         notes.insert(0, growth_words.untraced_note(analysis.devices[name], rise))
     elif busiest and main and main.completed >= FEWEST_PASSES and busiest.device.consistent:
         verdict, summary = "healthy", reasons.why_healthy(busiest, main)
-        notes[:0] = [reasons.TOO_FEW_LOOKS] * rulings.lacks_looks
+        if rulings.lacks_looks:
+            notes.insert(0, reasons.TOO_FEW_LOOKS)
     else:
         verdict, summary = "inconclusive", reasons.peak_instead(analysis)
         notes[:0] = [reasons.why_inconclusive(busiest, main)] if busiest else []

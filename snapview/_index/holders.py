@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from snapview._index.history import History, Sighting
+from snapview._index.places import Location
 from snapview._model.arrays import Ints
 from snapview._model.facts import HeldBlock, Holder, Look, Step
 from snapview._model.stacks import Frame
+from snapview_capture.origin import Origin, origin_of
 
 _LONGEST_LINE = 280
 _ENOUGH_BLOCKS = 3
@@ -26,9 +28,17 @@ class Hold:
     blocks: tuple[HeldBlock, ...] = ()
     bytes: int = 0  # of those blocks
     more_calls: bool = False  # what grows is the number of running calls that have the root as a local
+    siblings: tuple["Hold", ...] = ()  # growing containers that have other blocks from the same line
 
     def passes_through(self, *kinds: str) -> bool:
         return any(step.kind in kinds for step in self.holder.steps)
+
+    def is_out_of_scope(self, header: Location | None) -> bool:
+        """Whether a `del` of the root's bare name, in the loop that starts there, would not reach it."""
+        holder = self.holder
+        if holder.root == "global":
+            return holder.scope != "__main__" and header is not None and holder.file != header.file
+        return holder.root == "class attribute"
 
     @property
     def is_garbage(self) -> bool:
@@ -54,6 +64,18 @@ class Hold:
         return [*(step.name for step in reversed(steps[:reach]) if step.name), self.holder.name]
 
     @property
+    def container_path(self) -> str:
+        return " → ".join(Hold(replace(self.holder, steps=self.holder.steps[: self.growing])).parts)
+
+    @property
+    def is_near(self) -> bool:
+        """Whether every complete look searches there. Libraries' globals and C++ get only a rare one."""
+        return self.holder.root != "native" and (
+            self.holder.root not in ("global", "class attribute")
+            or origin_of(self.holder.file) is Origin.USER
+        )
+
+    @property
     def parts(self) -> tuple[str, ...]:
         """The path, a step at a time. An attribute stays with its owner."""
         parts = [_root_text(self.holder)]
@@ -74,6 +96,9 @@ class Hold:
         parts = list(self.parts)
         others = [name for name in self.holder.also if name not in self.names][:3]
         also = f" (also held by {', '.join(others)})" if others else ""
+        if self.siblings:
+            fed = ", ".join(each.container_path for each in self.siblings[:3])
+            also += f" (the same line also feeds {fed})"
         while len(line := " → ".join(parts) + also) > _LONGEST_LINE and len(parts) > 4:
             parts[-4:-2] = ["…"]
         return line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…"

@@ -81,11 +81,11 @@ class MarkedTest:
         failed = list(failures(overall, limits.max_leak, None))
         for name, device in analysis.devices.items():
             if limits.max_peak is not None and (peak := _own_peak(device.device)) > limits.max_peak:
+                inherited = " (the report below also counts what was there before the test)"
                 failed.append(
                     f"its memory on {name} peaks at {format_size(peak)}, "
                     f"above the limit of {format_size(limits.max_peak)}"
-                    + " (the report below also counts what was there before the test)"
-                    * bool(device.device.allocated[0])
+                    + (inherited if device.device.allocated[0] else "")
                 )
         if overall.diagnosis.stopped_early:
             failed.append("the recording stopped while the test went on, so it cannot vouch for the test")

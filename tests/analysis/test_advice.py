@@ -1,5 +1,6 @@
 """The advice fits the cause, on real jobs whose causes are unlike a list that grows."""
 
+import re
 import textwrap
 
 import pytest
@@ -268,3 +269,29 @@ def test_a_step_up_is_not_blamed_on_a_variable_that_has_let_go(only_finding):
         gib=0.45,
     )
     assert (finding.kind, finding.holder, "gc.collect()" in finding.advice) == ("step_up", None, True)
+
+
+def test_a_step_up_in_a_librarys_global_is_not_lost_by_looks_that_stay_near(only_finding, tmp_path):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "viewer.py").write_text("def show(image):\n    global latest\n    latest = image\n")
+    finding = only_finding("""
+        import sys
+        sys.path.append(sys.path[0] + "/site-packages")
+        import viewer
+        import snapview_capture.probes.looks as looks
+        looks._SECONDS_PER_LAST_LOOK = 60  # for a slow machine
+        for _ in range(6):
+            viewer.show(torch.ones(2**26, device="cuda"))
+    """)
+    assert (finding.kind, finding.holder) == ("step_up", "viewer.py global latest")
+    assert finding.advice.startswith("Set `viewer.latest` to None")
+
+
+def test_the_remedy_for_another_modules_global_cures_the_job(tmp_path):
+    (tmp_path / "viewer.py").write_text("def show(image):\n    global latest\n    latest = image\n")
+    job = "import torch, viewer\nfor _ in range(6):\n    viewer.show(torch.ones(2**26, device='cuda'))\n"
+    command = *on_cuda(0.4), *SNAPVIEW, "capture", "train.py"
+    (tmp_path / "train.py").write_text(job)
+    statement = re.search(r"enough to end each pass with `(.*)`", run(*command, cwd=tmp_path).stderr)[1]
+    (tmp_path / "train.py").write_text(f"{job}    {statement}\n")
+    assert run(*command, cwd=tmp_path).returncode == 0

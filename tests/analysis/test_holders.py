@@ -86,6 +86,7 @@ def test_there_are_no_others(findings):
 
 def test_a_line_that_feeds_two_lists_has_both_named(findings):
     assert held_by(findings, "scores") is held_by(findings, "labels")
+    assert "(the same line also feeds train.py main() local " in held_by(findings, "scores").holder
 
 
 def test_a_holder_whose_bound_fits_is_no_leak_and_gives_the_size_that_it_will_reach(diagnosis):

@@ -29,6 +29,7 @@ class Release(JobChange):
     names: tuple[str, ...] = ()  # of the variables, where they are known
     when: Literal["end", "backward", "start"] = "end"
     spared: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # seen with other holders only
+    scopes: dict[str, str] = field(default_factory=dict)  # the module or class of a name that has one
     stage, error = Stage.LIFETIMES, 0.005
 
     @classmethod

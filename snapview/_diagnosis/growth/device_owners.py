@@ -97,16 +97,13 @@ def _hold(history: History, loop: Loop, span: range, rising: RisingStack) -> Hol
         holds = find_holds(history, chosen, per_pass, end)
         # A variable that has only one pass's blocks has them in hand, and is not why the others stay.
         if holds and (rising.replaces or sum(len(hold.blocks) for hold in holds) > per_pass):
-            return _with_sharers(holds)
+            return _with_siblings(holds)
     return None
 
 
-def _with_sharers(holds: list[Hold]) -> Hold:
+def _with_siblings(holds: list[Hold]) -> Hold:
     """One line may feed several growing containers, as the values and the indices of `topk` do."""
-    first = holds[0]
-    others = [hold.names[0] for hold in holds[1:] if hold.growing is not None]
-    also = tuple(dict.fromkeys([*first.holder.also, *others]))
-    return replace(first, holder=replace(first.holder, also=also)) if others else first
+    return replace(holds[0], siblings=tuple(hold for hold in holds[1:] if hold.growing is not None))
 
 
 def _series(

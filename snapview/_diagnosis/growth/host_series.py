@@ -47,7 +47,7 @@ class HostSeries(Series):
 
     @property
     def rises_in_each_pass(self) -> bool:
-        """Nearly. Readings that are passes apart can't tell, since a seldom rise shows in them too."""
+        """In nearly each, or nothing says otherwise: a seldom rise shows in readings passes apart too."""
         next_passes = self.passes[1:][np.diff(self.passes) == 1]
         telling = next_passes[next_passes >= self.rises[0]]
         return bool(4 * np.isin(telling, self.rises).sum() >= 3 * len(telling))

@@ -78,9 +78,10 @@ def _step_up_in(device: DeviceAnalysis, loop: Loop, moment: int, explained: set[
     if not saving:
         return None
     weights = sum_by(history.lineage[rows], history.allocations.size[rows], len(history.index.stacks))
-    holds = find_holds(history, carried[_WEIGHTY * weights[history.lineage[carried]] >= weights.max()])
+    holds = _holds(history, carried[_WEIGHTY * weights[history.lineage[carried]] >= weights.max()])
     stores = _rebinding_lines(history, rows, holds[0]) if holds else ()
     iterator = _iterator_keeping(history.sources, holds[0], stores) if holds else None
+    # No look can see such an iterator, so what it keeps would pass for blocks with no holder.
     how = Carried.BY_VARIABLES if iterator else _how_carried(device, loop, rows, holds, moment)
     if how is Carried.UNSEEN:
         holds, stores = [], ()
@@ -97,12 +98,20 @@ def _step_up_in(device: DeviceAnalysis, loop: Loop, moment: int, explained: set[
     )
 
 
+def _holds(history: History, carried: Ints) -> list[Hold]:
+    """Often only the look at exit goes far, and it sees the last pass's blocks, which no pass follows."""
+    if holds := find_holds(history, carried):
+        return holds
+    alike = np.flatnonzero(np.isin(history.lineage, history.lineage[carried]))
+    return [hold for hold in find_holds(history, alike) if not hold.is_near]
+
+
 def _how_carried(device: DeviceAnalysis, loop: Loop, rows: Ints, holds: list[Hold], moment: int) -> Carried:
     history, gradients = device.history, rows[are_spent_gradients(device, rows)]
     are_most = 2 * history.bytes_of(gradients) > history.bytes_of(rows)
     if are_most and accumulates_into_grad(history, gradients[0]):
         return Carried.AS_GRADIENTS
-    if have_lost_their_holder(history, rows, moment):
+    if (not holds or holds[0].is_near) and have_lost_their_holder(history, rows, moment):
         return Carried.UNSEEN
     # A second pass that dies can't show whether it would have let the blocks go, but the source may.
     died_in_second = history.fatal_oom is not None and loop.pass_at(moment) == 1

@@ -26,7 +26,7 @@ from snapview._diagnosis.peak.patterns import Pattern
 from snapview._index.categories import Category
 from snapview._index.clues import Clue
 from snapview._index.device import DeviceAnalysis
-from snapview._index.holders import find_holds, have_lost_their_holder
+from snapview._index.holders import find_holds
 from snapview._index.phases import Phase
 from snapview._index.stores import find_rebinding
 from snapview._model.arrays import Ints
@@ -78,10 +78,8 @@ def _releases(device: DeviceAnalysis, peak: Peak, findings: Sequence[Finding]) -
     for finding in findings:
         rows = finding.evidence.blocks
         rows = rows[device.categories[rows] != Category.GRADIENTS]  # those go with `zero_grad()`
-        if finding.kind != "step_up" or not len(rows):
-            continue
-        if not have_lost_their_holder(device.history, rows, finding.evidence.moment):
-            yield Release(rows, loop_around(device, rows), _variables(device, rows))
+        if finding.kind == "step_up" and len(rows) and not finding.evidence.is_unheld:
+            yield _release(device, rows)
     for sign in peak.signs:
         if sign.pattern is Pattern.LOADED:
             yield Release(sign.rows, None, sign.holders, "start")
@@ -89,15 +87,17 @@ def _releases(device: DeviceAnalysis, peak: Peak, findings: Sequence[Finding]) -
             yield Release(sign.rows, None, sign.holders, "backward")
 
 
-def _variables(device: DeviceAnalysis, rows: Ints) -> tuple[str, ...]:
-    """All that must let go."""
-    holds = find_holds(device.history, rows)
-    names = []
+def _release(device: DeviceAnalysis, rows: Ints) -> Release:
+    """By all the variables that must let go."""
+    holds, loop = find_holds(device.history, rows), loop_around(device, rows)
+    names, scopes = [], {}
     for hold in holds:
         if hold.bytes >= NOTABLE * holds[0].bytes and hold.holder.root in ("local", "global"):
             name = find_rebinding(device.history.sources, hold).name
             names += [name, *hold.holder.also] if name == hold.holder.name else [name]
-    return tuple(dict.fromkeys(names))
+            if name == hold.holder.name and hold.is_out_of_scope(loop.location if loop else None):
+                scopes[name] = hold.holder.scope
+    return Release(rows, loop, tuple(dict.fromkeys(names)), scopes=scopes)
 
 
 def _checkpoints(base: Prediction) -> list[Prediction]:

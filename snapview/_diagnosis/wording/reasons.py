@@ -20,8 +20,8 @@ _NOTABLE = 0.05  # of the peak
 _UNJUDGED = "Growth can't be judged:"
 _RECORD = f"Record {FEWEST_PASSES} or more iterations with `snapview capture`"
 TOO_FEW_LOOKS = (
-    "A leak in host memory is not ruled out: capture had too little time to look at the variables. A longer "
-    "run gives it more."
+    "A leak in host memory is not ruled out: capture finished fewer than three looks at the variables in "
+    "the main loop."
 )
 
 

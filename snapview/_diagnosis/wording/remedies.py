@@ -120,7 +120,10 @@ def _label(change: JobChange) -> str:
 
 
 def _releasing(change: Release) -> str:
-    statement = f"`del {', '.join(change.names)}`"
+    near = [name for name in change.names if name not in change.scopes]
+    statements = [f"del {', '.join(near)}"] if near else []
+    statements += [f"{scope}.{name} = None" for name, scope in change.scopes.items()]
+    statement = f"`{'; '.join(statements)}`"
     if change.when == "start":
         return (
             f'load the file with map_location="cpu"{f", or {statement} once it is used" * bool(change.names)}'

@@ -23,7 +23,7 @@ def step_up_finding(history: History, step_up: StepUp) -> Finding:
         bytes=size,
         summary=f"Step-up on {history.name}: {format_size(size)} of the previous pass is still bound when "
         f"the next one allocates; releasing it {_effect(history, step_up)}.",
-        advice=_advice(step_up.holds, captured=bool(history.sightings), iterator=step_up.iterator),
+        advice=_advice(step_up, captured=bool(history.sightings)),
         sites=sites_of(history, step_up.rows),
         holder=holds[0].line if holds else None,
         stored_at=step_up.stores,
@@ -33,7 +33,7 @@ def step_up_finding(history: History, step_up: StepUp) -> Finding:
         evidence=Evidence(step_up.moment, step_up.rows, holder_steps=holds[0].parts if holds else ()),
     )
     if step_up.carried is Carried.UNSEEN:
-        return replace(finding, advice=_UNSEEN)
+        return replace(finding, advice=_UNSEEN, evidence=replace(finding.evidence, is_unheld=True))
     if step_up.carried is Carried.AS_GRADIENTS:
         return replace(finding, advice=_LATE_ZERO_GRAD, stored_at=(), details=())
     return _as_leak(history, finding, holds[0]) if step_up.carried is Carried.FOR_GOOD else finding
@@ -61,7 +61,8 @@ def _as_leak(history: History, finding: Finding, hold: Hold) -> Finding:
     )
 
 
-def _advice(holds: dict[str, Hold], *, captured: bool, iterator: str | None) -> str:
+def _advice(step_up: StepUp, *, captured: bool) -> str:
+    holds, iterator = step_up.holds, step_up.iterator
     name, heaviest = next(iter(holds.items()), ("", None))
     if heaviest is None or heaviest.holder.root == "native":
         hint = "" if captured else f" {CAPTURE_NAMES_IT}"
@@ -69,6 +70,8 @@ def _advice(holds: dict[str, Hold], *, captured: bool, iterator: str | None) -> 
             "Unless the next pass reads them, delete the variables that hold them at the end of each pass, "
             f"or move the loop's body into a function.{hint}"
         )
+    if name == heaviest.holder.name and heaviest.is_out_of_scope(step_up.loop.location):
+        return f"Set `{heaviest.holder.scope}.{name}` to None before the next pass makes its own."
     if name != heaviest.holder.name:
         return f"Release `{name}` before the next pass makes its own: delete it, or set it to None."
     if iterator:

@@ -37,12 +37,13 @@ class Orphans:
         self._objects: dict[int, Any] = {}
         self._links: dict[int, list[tuple[Hop | None, int]]] = {}
 
-    def find(self, frames: list[FrameType], ours: list[Any]) -> None:
-        """`ours` is a list of the search's own, which is no holder of what it lists."""
+    def find(self, frames: list[FrameType], strays: list[Any], *, wide: bool) -> None:
+        """`strays` is a list of the search's own, which is no holder of the tensors that it lists."""
         everything = all_but_tuples()  # first, or what other threads make meanwhile would seem unreached
         self._reached = self._flood([sys.modules, self, *(list(locals_of(each).values()) for each in frames)])
-        self._reached.add(id(ours))
-        self._explore(list(filter(self._is_orphan, everything)))
+        self._reached.add(id(strays))
+        if wide or any(map(self._is_orphan, strays)):  # or the libraries have them all, and need the time
+            self._explore(list(filter(self._is_orphan, everything)))
 
     def find_young(self, ours: list[Any]) -> None:
         """Only what has lately become garbage, which takes no traversal of the heap."""

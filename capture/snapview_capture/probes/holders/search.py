@@ -110,7 +110,7 @@ class Searcher:
             if wide and not blocks_remain():  # the device's come first
                 self._survey_libraries(walk, filterfalse(roots.is_compilers, namespaces))
             if can_traverse_heap(walk.deadline):
-                orphans.find(frames, strays)
+                orphans.find(frames, strays, wide=wide)
                 orphans.walk_cycles()
             if blocks_remain():
                 self._walk_libraries(walk, filterfalse(roots.is_compilers, namespaces))
