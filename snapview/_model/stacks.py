@@ -1,14 +1,14 @@
 """Interned frames and stacks."""
 
 import re
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from snapview._model.arrays import Ints
+from snapview._model.arrays import Ints, Mask
 
 NO_STACK = 0
 
@@ -59,6 +59,15 @@ class Stacks:
     def ids(self, stack: int) -> Ints:
         return self.frame_ids[self.offsets[stack] : self.offsets[stack + 1]]
 
+    def with_only(self, frames: Mask) -> "Stacks":
+        """The same stacks, without the other frames."""
+        if frames.all():
+            return self
+        kept = frames[self.frame_ids]
+        before = np.zeros(len(kept) + 1, np.int32)
+        np.cumsum(kept, out=before[1:])
+        return Stacks(self.frames, self.frame_ids[kept], before[self.offsets])
+
     def __getitem__(self, stack: int) -> list[Frame]:
         return [self.frames[frame] for frame in self.ids(stack).tolist()]
 
@@ -68,18 +77,22 @@ class StackInterner:
 
     def __init__(self) -> None:
         self._frames: dict[Frame, int] = {}
-        self._stacks: dict[tuple[int, ...], int] = {(): NO_STACK}
+        self._stacks: dict[bytes, int] = {b"": NO_STACK}
 
     def frame_id(self, frame: Frame) -> int:
         return self._frames.setdefault(frame, len(self._frames))
 
     def stack_id(self, frame_ids: Iterable[int]) -> int:
-        return self._stacks.setdefault(tuple(frame_ids), len(self._stacks))
+        return self.packed_stack_id(array("i", frame_ids).tobytes())
+
+    def packed_stack_id(self, frame_ids: bytes) -> int:
+        """From the bytes of 32-bit numbers."""
+        return self._stacks.setdefault(frame_ids, len(self._stacks))
 
     def intern(self, frames: Iterable[Frame]) -> int:
         return self.stack_id(map(self.frame_id, frames))
 
     def finish(self) -> Stacks:
-        offsets = np.cumsum([0, *map(len, self._stacks)])
-        frame_ids = np.fromiter(chain.from_iterable(self._stacks), np.int32, offsets[-1])
+        frame_ids = np.frombuffer(b"".join(self._stacks), np.int32)
+        offsets = np.cumsum([0, *map(len, self._stacks)]) // frame_ids.itemsize
         return Stacks(list(self._frames), frame_ids, offsets)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from snapview._model.stacks import BACKWARD_FRAME, NO_STACK, Frame, StackInterner
+from snapview._read import native
 from snapview._read.document import Fields, as_fields, as_list, integer, tame, text
 from snapview._read.limits import check_depth
 
@@ -40,18 +42,18 @@ class StackReader:
             return NO_STACK
         stack = self._stacks.get(id(frames))
         if stack is None:
-            stack = self._stacks[id(frames)] = self.interner.stack_id(self._frame_ids(frames))
+            stack = self._stacks[id(frames)] = self._number(frames)
         return stack
 
-    def _frame_ids(self, frames: Sequence[object]) -> list[int]:
+    def _number(self, frames: Sequence[object]) -> int:
         check_depth(len(frames))
-        try:
-            ids = list(map(self._frames.__getitem__, map(id, frames)))
-        except KeyError:
-            ids = list(map(self._frame_id, frames))
         if type(frames[0]) is str:  # a formatted traceback, outermost first
-            return [self.interner.frame_id(BACKWARD_FRAME), *reversed(ids)]
-        return ids
+            ids = list(map(self._frame_id, frames))
+            return self.interner.stack_id([self.interner.frame_id(BACKWARD_FRAME), *reversed(ids)])
+        if native.AVAILABLE and type(frames) is list:
+            with suppress(KeyError):  # a frame is new
+                return self.interner.packed_stack_id(native.kernels.numbers_by_identity(frames, self._frames))
+        return self.interner.stack_id(map(self._frame_id, frames))
 
     def _frame_id(self, frame: object) -> int:
         if id(frame) not in self._frames:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,8 +27,12 @@ class _Visits:
     steps: Ints
     fresh: Mask  # other steps came just before this one
 
-    def where(self, keep: Mask) -> "_Visits":
-        return _Visits(self.steps[keep], (self.fresh | ~np.roll(keep, 1))[keep])
+    def split(self, classes: Ints) -> Iterator["_Visits"]:
+        """By class, from 0 up."""
+        order = np.argsort(classes, kind="stable")
+        steps, fresh = self.steps[order], (self.fresh | (np.diff(classes, prepend=-1) != 0))[order]
+        for start, stop in pairwise([0, *np.bincount(classes).cumsum().tolist()]):
+            yield _Visits(steps[start:stop], fresh[start:stop])
 
 
 def loops_from_stacks(history: History) -> list[Loop]:
@@ -60,8 +65,8 @@ class _Walk:
             place = PassMarker(frames, found.lines, found.is_statement if syntax else None)
             body = found.member
             yield place, self._passes(visits.steps[body], found.starts_pass[body], found.starts_run[body])
-        for line in range(len(distinct)):
-            yield from self._search_line(visits.where(which == line), depth)
+        for on_line in visits.split(which):
+            yield from self._search_line(on_line, depth)
 
     def _search_line(self, visits: _Visits, depth: int) -> Iterator[tuple[PassMarker, Passes]]:
         def deeper(path: CallPath) -> Frame | None:
@@ -81,9 +86,9 @@ class _Walk:
             passes = self._repeated_model(visits) if functions == [None] else None
         if passes:
             yield PassMarker(frames, LineRange(frames[-1].line, frames[-1].line), None), passes
-        for number, function in enumerate(functions):
+        for function, inside in zip(functions, visits.split(which), strict=True):
             if function is not None and depth < _DEEPEST:
-                yield from self._search_function(visits.where(which == number), depth + 1)
+                yield from self._search_function(inside, depth + 1)
 
     def _may_repeat(self, visits: _Visits) -> bool:
         """Whether one call takes a path twice, or takes one for long. Most of a large tree does neither."""
@@ -91,7 +96,7 @@ class _Walk:
         if (steps.stop_row[visits.steps] - steps.first_row[visits.steps]).max() >= FEWEST_BARE_REPEATS:
             return True
         taken = np.cumsum(visits.fresh) * len(steps.paths) + steps.path[visits.steps]
-        return len(np.unique(taken)) < len(taken)
+        return len(set(taken.tolist())) < len(taken)
 
     def _repeated_calls(self, visits: _Visits, calls: Ints) -> Passes | None:
         new_call = visits.fresh | (np.diff(calls, prepend=-1) != 0)

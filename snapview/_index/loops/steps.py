@@ -77,7 +77,7 @@ class _Cutter:
             bool(trait) or (own and frame.function in _OPAQUE_FUNCTIONS)
             for frame, trait, own in zip(self._frames, self._traits, self._own, strict=True)
         ]
-        self._stacks, self._is_python = stacks, index.frame_origin > Origin.NATIVE
+        self._stacks = stacks.with_only(index.frame_origin > Origin.NATIVE)
         # A module or a step that calls backward() holds a whole pass or more, as with a closure.
         self._transparent: set[tuple[int, ...]] = set()
         for callers in {
@@ -121,6 +121,5 @@ class _Cutter:
         return tuple(filter(self._own.__getitem__, outer))
 
     def _outermost_first(self, stack: int) -> list[int]:
-        ids = self._stacks.ids(stack)[::-1]
-        in_python: list[int] = ids[self._is_python.take(ids)].tolist()
-        return in_python
+        ids: list[int] = self._stacks.ids(stack)[::-1].tolist()
+        return ids

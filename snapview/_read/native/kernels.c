@@ -1,4 +1,4 @@
-/* The loops of replay that go event by event. replay/kernels.py says what each computes. */
+/* The loops that go event by event, or frame by frame. replay/kernels.py and frames.py say what each computes. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdint.h>
@@ -131,9 +131,30 @@ static PyObject *gaps_above(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+/* No Python code runs here, so the list can't change: the table's keys and values are exact ints. */
+static PyObject *numbers_by_identity(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *objects, *known;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyList_Type, &objects, &PyDict_Type, &known)) return NULL;
+    PyObject *numbers = PyBytes_FromStringAndSize(NULL, PyList_GET_SIZE(objects) * sizeof(int32_t));
+    for (Py_ssize_t i = 0; numbers && i < PyList_GET_SIZE(objects); i++) {
+        PyObject *key = PyLong_FromVoidPtr(PyList_GET_ITEM(objects, i));
+        PyObject *number = key ? PyDict_GetItemWithError(known, key) : NULL;
+        if (number) {
+            ((int32_t *)PyBytes_AS_STRING(numbers))[i] = (int32_t)PyLong_AsLong(number);
+        } else {
+            if (!PyErr_Occurred()) PyErr_SetObject(PyExc_KeyError, key);
+            Py_CLEAR(numbers);
+        }
+        Py_XDECREF(key);
+    }
+    return numbers;
+}
+
 static PyMethodDef methods[] = {
     {"next_at_address", next_at_address, METH_VARARGS, NULL},
     {"gaps_above", gaps_above, METH_VARARGS, NULL},
+    {"numbers_by_identity", numbers_by_identity, METH_VARARGS, NULL},
     {0},
 };
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "kernels", .m_methods = methods};
