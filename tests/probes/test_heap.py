@@ -2,6 +2,10 @@ import contextlib
 import gc
 import weakref
 
+import pytest
+
+pytest.importorskip("torch")
+
 from snapview_capture.isolation.budget import Deadline, OutOfTime
 from snapview_capture.probes.holders.heap import young_garbage
 

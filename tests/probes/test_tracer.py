@@ -4,6 +4,8 @@ import tracemalloc
 
 import pytest
 
+pytest.importorskip("torch")
+
 from snapview_capture.probes.host import tracer as tracer_module
 from snapview_capture.probes.host.tracer import HostTracer
 
