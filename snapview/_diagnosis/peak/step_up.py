@@ -100,7 +100,8 @@ def _step_up_in(device: DeviceAnalysis, loop: Loop, moment: int, explained: set[
 
 def _holds(history: History, carried: Ints) -> list[Hold]:
     """Often only the look at exit goes far, and it sees the last pass's blocks, which no pass follows."""
-    if holds := find_holds(history, carried):
+    holds = find_holds(history, carried)
+    if holds or not history.sightings:
         return holds
     alike = np.flatnonzero(np.isin(history.lineage, history.lineage[carried]))
     return [hold for hold in find_holds(history, alike) if not hold.is_near]
