@@ -19,7 +19,7 @@ from reading import SNAPVIEW, measure
 
 from snapview_capture.format import wire
 from snapview_capture.options import Options
-from snapview_capture.output.bound import SizeBound, count_events, estimate_memory
+from snapview_capture.output.bound import SizeBound, count_rows, estimate_memory
 
 LIMIT_MB = 1500
 DEVICE, BASE, SEGMENT, BLOCK = "cuda:0", 0x7F00_0000_0000, 2**36, 2**21
@@ -143,7 +143,7 @@ def write(path, shape, share):
         file.write(wire.FILE_HEADER + wire.encode_chunk([stacks, {"record": "job"}]))
         for number in itertools.count():
             records = run.chunk(leaks=number >= 10)
-            chunk, load = wire.encode_chunk(records), (count_events(records), estimate_memory(records))
+            chunk, load = wire.encode_chunk(records), (count_rows(records), estimate_memory(records))
             if not all(bound.admit(chunk, *load) for _ in range(round(1 / share))):
                 break
             file.write(chunk)

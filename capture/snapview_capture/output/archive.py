@@ -7,7 +7,7 @@ from typing import NamedTuple
 from snapview_capture.format.wire import Record, decode_chunk, encode_chunk, frame_chunk, pack_records
 from snapview_capture.options import Options
 from snapview_capture.output import paths
-from snapview_capture.output.bound import SizeBound, count_events, estimate_memory
+from snapview_capture.output.bound import SizeBound, count_rows, estimate_memory
 from snapview_capture.output.crash_dump import crash_dump
 from snapview_capture.output.digest import Digest
 from snapview_capture.output.stream import Stream, mark_stopped, reserve_chunk, whole_chunks
@@ -20,14 +20,14 @@ class PackedBatch(NamedTuple):
     """Packed records. Objects that this thread freed would move the job's next garbage collection."""
 
     packed: bytes
-    events: int = 0
+    rows: int = 0  # in a pickle
     detailed: bool = True  # or else only its totals are kept
     is_table: bool = False  # later records refer to it
     memory: int = 0  # that its reader will need
 
     @classmethod
     def of(cls, records: list[Record], *, detailed: bool) -> "PackedBatch":
-        return cls(pack_records(records), count_events(records), detailed, memory=estimate_memory(records))
+        return cls(pack_records(records), count_rows(records), detailed, memory=estimate_memory(records))
 
 
 class Archive:
@@ -49,7 +49,7 @@ class Archive:
             return
         if batch.detailed:
             self._end_digest()
-            if self._append(chunk, batch.events, batch.memory):
+            if self._append(chunk, batch.rows, batch.memory):
                 return
         self._digest = self._digest if self._digest is not None else Digest()
         self._digest.add(decode_chunk(chunk))
@@ -119,11 +119,11 @@ class Archive:
         if not self._append(chunk, 0, memory):
             raise OSError("even the job's totals do not fit the size bound")
 
-    def _append(self, chunk: bytes, events: int, memory: int) -> bool:
-        if not self._bound.admit(chunk, events, memory):
+    def _append(self, chunk: bytes, rows: int, memory: int) -> bool:
+        if not self._bound.admit(chunk, rows, memory):
             self._stream = self._bound.make_room(self._secure_file(urgently=True))
             crash_dump().send_to(self._stream.descriptor)
-            if not self._bound.admit(chunk, events, memory):
+            if not self._bound.admit(chunk, rows, memory):
                 return False
         assert self._stream
         self._stream.append(chunk)

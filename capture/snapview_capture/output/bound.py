@@ -27,13 +27,17 @@ _MEMORY_PER_ITEM = {  # by the record's field
     "sites": 500,
 }
 
-_STREAM_BYTES_PER_EVENT, _PICKLE_BYTES_PER_EVENT = 8, 80
+_STREAM_BYTES_PER_EVENT = 8
+# A row takes 43 to 64. The rest is for the stacks and the last state, whose size in a pickle isn't known yet.
+_PICKLE_BYTES_PER_ROW = 80
+_ROWS = {"events": "action", "annotations": "entries"}  # by the kind of record, its field that has them
 _HEAD_SHARE, _TOTALS_SHARE, _TAIL_SHARE = 0.2, 0.2, 0.25
 _RECORDS_PER_DIGEST_CHUNK = 5_000
 
 
-def count_events(records: Iterable[Record]) -> int:
-    return sum(len(record["action"]) for record in records if record["record"] == "events")
+def count_rows(records: Iterable[Record]) -> int:
+    """What a pickle spells out, uncompressed: each event, and each start and end of an annotation."""
+    return sum(len(record[_ROWS[record["record"]]]) for record in records if record["record"] in _ROWS)
 
 
 def estimate_memory(records: Sequence[Record]) -> int:
@@ -52,17 +56,17 @@ class SizeBound:
     def __init__(self, options: Options) -> None:
         pickled = wants_pickle(options.output)
         self._limit = options.max_size or (DEFAULT_PICKLE_SIZE if pickled else DEFAULT_STREAM_SIZE)
-        self._event_weight = _PICKLE_BYTES_PER_EVENT if pickled else 0
+        self._row_weight = _PICKLE_BYTES_PER_ROW if pickled else 0
         self._byte_weight = 4 / 3 if pickled else 1  # a pickle has snapview's additions in base64
         self._memory_weight = 0 if options.max_size else self._limit / _READING_MEMORY
         self._weight = 0.0
         self._stride = 1
         # Small enough that the head and the tail are several chunks each.
-        self.events_per_chunk = self._limit // 20 // (self._event_weight + _STREAM_BYTES_PER_EVENT)
+        self.events_per_chunk = self._limit // 20 // (self._row_weight + _STREAM_BYTES_PER_EVENT)
 
-    def admit(self, chunk: bytes, events: int, memory: int = 0) -> bool:
+    def admit(self, chunk: bytes, rows: int, memory: int = 0) -> bool:
         """Count the chunk in, if there is room for it."""
-        weight = self._weigh(chunk, events, memory)
+        weight = self._weigh(chunk, rows, memory)
         fits = self._weight + weight <= self._limit
         self._weight += weight * fits
         return fits
@@ -89,7 +93,7 @@ class SizeBound:
         digest, totals = Digest(self._stride), 0.0
         for chunk in chunks:
             records = decode_chunk(chunk)
-            weight = self._weigh(chunk, count_events(records), estimate_memory(records))
+            weight = self._weigh(chunk, count_rows(records), estimate_memory(records))
             passed += weight
             if passed <= self._limit * _HEAD_SHARE:
                 self._weight += weight
@@ -108,5 +112,5 @@ class SizeBound:
         if totals > self._limit * _TOTALS_SHARE:
             self._stride *= 2
 
-    def _weigh(self, chunk: bytes, events: int, memory: int) -> float:
-        return max(len(chunk) * self._byte_weight + events * self._event_weight, memory * self._memory_weight)
+    def _weigh(self, chunk: bytes, rows: int, memory: int) -> float:
+        return max(len(chunk) * self._byte_weight + rows * self._row_weight, memory * self._memory_weight)
