@@ -19,6 +19,8 @@ class LeftOut:
     before: Rows[Tick]  # since the previous such gap
     within: Rows[Tick]  # all of them, or every so many
     after: Rows[Tick]  # up to the next
+    counted_before: tuple[int, int]  # the last count before it, and its moment; zeros for the job's start
+    sides: list[Ints]  # the moments of the ticks in each neighbouring stretch that has a whole iteration
 
     @property
     def ends_between_iterations(self) -> bool:
@@ -42,12 +44,26 @@ class LeftOut:
         levels = np.concatenate([each.column("devices", self.device, "allocated") for each in ticks])
         return counts[levels != NONE], levels[levels != NONE]
 
+    def passes(self, starts: Ints) -> int:
+        """How many passes it left out of the loop whose recorded ones have these starts.
+
+        The ticks around it give the count. The gap's own may mix units, such as calls of a model and then an
+        optimizer's steps, and has no figure for the part of an iteration at either edge.
+        """
+        ratio = self.passes_per_iteration(starts)
+        if self.gap.watched or not self.within:
+            return round(self.gap.iterations * ratio)
+        counted, since = self.counted_before
+        last = self.after[0] if self.after else self.within[-1]
+        recorded = np.diff(np.searchsorted(starts, [since, last.at.get(self.device, 0)]))[0]
+        return max(0, round(((last.iteration or 0) - counted) * ratio) - int(recorded))
+
     def passes_per_iteration(self, starts: Ints) -> float:
         """For the loop whose passes have these starts, as the stretches on either side show it.
 
         The recorder may count an optimizer's steps where a loop makes several passes for each, or none.
         """
-        sides = [ticks.moments(self.device) for ticks in (self.before, self.after) if len(ticks) > 1]
+        sides = self.sides
         if not sides:
             return 1.0
         passes, iterations = np.array([_count_together(starts, ticks) for ticks in sides]).T
@@ -65,7 +81,7 @@ class LeftOut:
 def _count_together(starts: Ints, ticks: Ints) -> tuple[int, int]:
     """The passes and the iterations in one stretch, between the first and the last of the rarer."""
     starts = starts[np.searchsorted(starts, ticks[0]) : np.searchsorted(starts, ticks[-1], "right")]
-    if 2 * len(starts) > len(ticks):
+    if 3 * len(starts) > 2 * (len(ticks) - 1):
         return int(np.searchsorted(starts, ticks[-1])), len(ticks) - 1
     if len(starts) < 2:
         return 0, 0
@@ -82,15 +98,22 @@ def find_left_out(trace: Trace, ticks: Rows[Tick]) -> list[LeftOut]:
     firsts = np.searchsorted(moments, [gap.start for gap in gaps]).tolist()
     stops = np.searchsorted(moments, [gap.end for gap in gaps], "right").tolist()
     found = []
-    for gap, since, first, stop, until in zip(
-        gaps, [0, *stops], firsts, stops, [*firsts[1:], len(ticks)], strict=False
+    for place, (gap, since, first, stop, until) in enumerate(
+        zip(gaps, [0, *stops], firsts, stops, [*firsts[1:], len(ticks)], strict=False)
     ):
         within = ticks[first:stop]
-        parts = ticks[since:first], within, ticks[stop:until]
+        parts = [ticks[:first], ticks[since:first], within, ticks[stop:until]]
         # The recorder changes what it counts by when a more telling sign appears.
-        found.append(
-            LeftOut(gap, trace.name, *(_like(within[-1], each) if within else each for each in parts))
-        )
+        earlier, before, within, after = [_like(within[-1], each) for each in parts] if within else parts
+        counted = (earlier[-1].iteration or 0, earlier[-1].at.get(trace.name, 0)) if earlier else (0, 0)
+        sides = [before.moments(trace.name), after.moments(trace.name)]
+        if max(map(len, sides)) < 2 and not gap.watched:
+            # A window's edges are ticks too. They serve where it is too narrow to have two others.
+            if earlier:
+                sides[0] = np.array([*(each.end for each in gaps[:place][-1:]), *sides[0], gap.start])
+            sides[1] = np.array([gap.end, *sides[1], *(each.start for each in gaps[place + 1 : place + 2])])
+        sides = [each for each in sides if len(each) > 1]
+        found.append(LeftOut(gap, trace.name, before, within, after, counted, sides))
     return found
 
 

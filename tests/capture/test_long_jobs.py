@@ -2,6 +2,8 @@
 
 import pytest
 
+from snapview._diagnosis.analysis import Analysis
+
 ITERATIONS = 7000
 
 
@@ -22,6 +24,13 @@ def test_a_window_keeps_its_own_events_and_every_iterations_totals(capture, jobs
     assert sum(gap.iterations for gap in run.recording.devices[0].trace.gaps) == 300 - 11
 
 
+@pytest.mark.parametrize("window", ["50:60", "50:50"])
+def test_passes_keep_their_numbers_though_the_count_began_by_other_signs(capture, jobs, window):
+    run = capture("--iterations", window, jobs / "accumulates.py")
+    loop = Analysis(run.recording).device().loops.main
+    assert (loop.numbers[0], loop.count) == (197, 400)
+
+
 @pytest.fixture(scope="module", params=["snap.pickle", "snap.snapview"])
 def bounded(request, capture, jobs):
     return capture("-o", request.param, "--max-size", "1MiB", jobs / "long.py", ITERATIONS)
@@ -29,8 +38,15 @@ def bounded(request, capture, jobs):
 
 def test_the_file_stays_within_its_bound(bounded):
     (name,) = bounded.files()
-    assert 2**18 < (bounded.folder / name).stat().st_size <= 2**20
+    # Just after a rewrite, a third or more of the bound is in use; of a pickle's, half as much.
+    assert 2**17 < (bounded.folder / name).stat().st_size <= 2**20
     assert "recording stopped" not in bounded.process.stderr
+
+
+def test_annotations_count_towards_a_pickles_bound(capture, jobs):
+    run = capture("--max-size", "1MiB", jobs / "annotated.py")
+    assert run.recording.devices[0].trace.annotations
+    assert (run.folder / "snap.pickle").stat().st_size <= 2**20
 
 
 def test_the_start_and_the_end_are_kept_whole(bounded):

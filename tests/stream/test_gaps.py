@@ -1,5 +1,7 @@
 """Passes keep their numbers across the part of a run that was left out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,8 @@ from stream.long_runs import HEAD, ITERATIONS, TAIL, leak, long_run
 from stream.toy import tick
 
 
-@pytest.mark.parametrize(("every", "kind"), [(1, "step"), (3, "optimizer")])
+# Seven passes to a step put both edges of the gap in mid-iteration.
+@pytest.mark.parametrize(("every", "kind"), [(1, "step"), (3, "optimizer"), (7, "optimizer")])
 def test_passes_are_numbered_whatever_the_recorder_counted(every, kind):
     loop = long_run(leak(300), stride=4, every=every, kind=kind).device().loops.main
     assert loop.numbers.tolist() == [*range(1, HEAD + 1), *range(ITERATIONS - TAIL + 1, ITERATIONS + 1)]
@@ -26,6 +29,12 @@ def test_a_gap_adds_passes_only_to_the_loops_that_ran_through_it():
     }
     ratios = {name: left_out.passes_per_iteration(starts) for name, starts in loops.items()}
     assert ratios == {"every tenth": 0.1, "before": 0, "after": 0, "set-up": 0}
+
+
+def test_two_ticks_show_that_a_loop_makes_a_pass_for_each():
+    (left_out,) = long_run(leak(300)).device().history.left_out
+    narrow = replace(left_out, sides=[np.array([1000, 2000])])
+    assert narrow.passes_per_iteration(np.array([10, 1001])) == 1
 
 
 def test_a_peak_that_only_the_totals_show_is_warned_of():

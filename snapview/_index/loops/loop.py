@@ -100,7 +100,7 @@ def number_passes(history: History, starts: Ints, ends: Ints, cut_short: bool) -
     """
     steps = np.append(np.ones(len(starts), np.int64), 0)
     for each in history.left_out:
-        gap, passes = each.gap, round(each.gap.iterations * each.passes_per_iteration(starts))
+        gap, passes = each.gap, each.passes(starts)
         place = int(np.searchsorted(ends, max(gap.end, gap.start + 1)))
         if cut_short and passes and starts[-1] <= gap.end <= ends[-1] and each.ends_between_iterations:
             place, passes = len(starts) - 1, passes + each.counts_at_ends
