@@ -72,6 +72,24 @@ def test_a_stop_just_before_the_hooks_go_back_leaves_them_out(tracer, monkeypatc
     assert tracer_module._allocators(*tracer._hooks) != tracer._hooks
 
 
+def test_a_job_that_starts_tracing_just_as_a_pause_begins_keeps_its_hooks(tracer, monkeypatch):
+    install = tracer_module._install
+    monkeypatch.setattr(tracer_module, "_install", lambda hooks: (tracemalloc.start(), install(hooks)))
+    with tracer.paused():
+        monkeypatch.undo()
+    small = bytes(SIZE // 4096)  # a large one would be traced by the raw allocator's hook
+    assert tracemalloc.get_object_traceback(small)
+    tracemalloc.stop()
+
+
+def test_a_library_that_traces_only_if_nobody_does_gets_tracing_of_its_own(tracer):
+    if not tracemalloc.is_tracing():
+        tracemalloc.start()
+    tracer.stop()
+    assert tracemalloc.is_tracing()
+    tracemalloc.stop()
+
+
 def test_a_pause_is_safe_with_allocators_that_check_their_blocks():
     code = "from snapview_capture.probes.host.tracer import HostTracer\n"
     code += "with HostTracer().paused(): print(len([bytes(n) for n in range(999)]))"

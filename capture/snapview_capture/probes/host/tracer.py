@@ -5,6 +5,7 @@ import ctypes
 import tracemalloc
 from collections.abc import Callable, Iterator
 from itertools import compress, starmap
+from tracemalloc import is_tracing  # the real one, for which the job gets a stand-in
 
 from snapview_capture.isolation.patches import Patches
 
@@ -39,6 +40,8 @@ class HostTracer:
         self._quiet = {domain: _for_frees_alone(self._hooks[domain], plain[domain]) for domain in plain}
         self._patches = Patches()
         self._patches.apply(tracemalloc, "start", self._hand_over)
+        # A library that starts tracing only if it is off must not come to rely on ours.
+        self._patches.apply(tracemalloc, "is_tracing", lambda real: not self._hooks and real())
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -52,7 +55,8 @@ class HostTracer:
     def stop(self) -> None:
         if self._hooks:
             tracemalloc.stop()
-            self._hooks = self._quiet = {}
+            self._hooks.clear()
+            self._quiet.clear()
             self._patches.undo()
 
     def _switch_to(self, allocators: _Allocators) -> None:
@@ -82,6 +86,11 @@ def _allocators(*domains: int) -> _Allocators:
 
 
 def _install(allocators: _Allocators) -> None:
-    """Hooks crash once tracing has stopped, so no bytecode may run between that test and the swap."""
-    calls = [(domain, ctypes.byref(allocator)) for domain, allocator in allocators.items()]
-    list(starmap(_set, compress(calls, iter(tracemalloc.is_tracing, None))))
+    """Hooks crash once tracing has stopped, and would hide the job's own once `stop()` has emptied these.
+
+    Another thread may do either, so no bytecode may run between those tests and the swap.
+    """
+    wanted = allocators.copy()
+    calls = [(domain, ctypes.byref(allocator)) for domain, allocator in wanted.items()]
+    still_wanted = compress(calls, map(allocators.__contains__, wanted))
+    list(starmap(_set, compress(still_wanted, iter(is_tracing, None))))

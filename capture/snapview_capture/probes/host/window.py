@@ -10,6 +10,7 @@ import sys
 import tracemalloc
 from collections import defaultdict
 from collections.abc import Iterator
+from tracemalloc import is_tracing  # the real one, for which the job may get a stand-in
 from typing import Any
 
 from snapview_capture.format.wire import Record
@@ -33,7 +34,7 @@ Tally = dict[tuple[Place, str], list[int]]  # the sizes of what is alive, by sit
 
 def can_trace() -> bool:
     """Starting swaps the interpreter's allocators, which a thread that is at work in C may be calling."""
-    return tracemalloc.is_tracing() or (others_wait() and not _script_imports(tracemalloc, tracemalloc.start))
+    return is_tracing() or (others_wait() and not _script_imports(tracemalloc, tracemalloc.start))
 
 
 class TracingWindow:
@@ -43,7 +44,7 @@ class TracingWindow:
         """To count tensors, each census must list the whole heap."""
         self._journal = journal
         self._counts_tensors = counts_tensors and "cpu" not in journal.position()  # or they are the device's
-        self._tracer = None if tracemalloc.is_tracing() else HostTracer()  # the job's own is left alone
+        self._tracer = None if is_tracing() else HostTracer()  # the job's own is left alone
 
     @property
     def is_full(self) -> bool:
