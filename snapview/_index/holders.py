@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from snapview._index.history import History, Sighting
-from snapview._index.places import Location
 from snapview._model.arrays import Ints
 from snapview._model.facts import HeldBlock, Holder, Look, Step
 from snapview._model.stacks import Frame
@@ -32,13 +31,6 @@ class Hold:
 
     def passes_through(self, *kinds: str) -> bool:
         return any(step.kind in kinds for step in self.holder.steps)
-
-    def is_out_of_scope(self, header: Location | None) -> bool:
-        """Whether a `del` of the root's bare name, in the loop that starts there, would not reach it."""
-        holder = self.holder
-        if holder.root == "global":
-            return holder.scope != "__main__" and header is not None and holder.file != header.file
-        return holder.root == "class attribute"
 
     @property
     def is_garbage(self) -> bool:

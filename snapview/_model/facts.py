@@ -126,6 +126,19 @@ class Step:
     role: Literal["saved", "grad", "queue", "optimizer", "sparse", ""] = ""  # where the kind does not tell
 
 
+Root = Literal["local", "global", "class attribute", "default argument", "cycle", "native"]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """As the first fields of a `Holder`."""
+
+    root: Root
+    name: str
+    scope: str = ""
+    file: str = ""
+
+
 @dataclass(frozen=True)
 class Holder:
     """A path of references. Paths that differ only by an index or a key are one path.
@@ -134,7 +147,7 @@ class Holder:
     and on to the blocks. A `native` holder is a tensor that only C++ refers to.
     """
 
-    root: Literal["local", "global", "class attribute", "default argument", "cycle", "native"]
+    root: Root
     name: str  # the variable
     scope: str = ""  # its function, module or class
     file: str = ""
@@ -147,6 +160,7 @@ class Holder:
     calls: int = 0  # for a local, how many calls of its function were running, in threads or by recursion
     member: Literal["function", "class", "tensor", "object", ""] = ""  # what a rootless path starts at
     carries: bool | None = None  # for a graph: whether a later pass was seen to build onto it
+    also_at: tuple[Variable, ...] = ()  # where each of `also` is; early recordings don't say
 
 
 @dataclass(frozen=True)

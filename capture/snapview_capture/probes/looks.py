@@ -14,7 +14,7 @@ from snapview_capture.probes.holders.search import Result, Searcher, SearchReque
 from snapview_capture.probes.host.probe import HostProbe
 from snapview_capture.probes.stores.probe import StoreProbe
 
-_SECONDS_PER_LAST_LOOK = 6.0  # a third of that if nothing has grown
+_SECONDS_PER_LAST_LOOK = 6.0  # a third of that if no series has a question open
 _SECONDS_PER_BLOCK = 20e-6  # to write a look out, and for the launcher to read it
 _QUICK_SECONDS = 0.02  # a slower look is not worth an overdraft at every milestone
 _WARM_UP = 2  # ticks
@@ -22,6 +22,7 @@ _TRIFLE = 4096  # bytes, which are not worth a search of the heap in mid-run
 _FEWEST_LOOKS = 3
 _MANY_BLOCKS = 5_000
 _MUCH_MORE = 1.25
+_NOTABLE = 0.15  # of the bytes in use
 _KINDS = ("step", "pass", "batch", "optimizer", "call")  # the most telling first
 
 
@@ -37,6 +38,11 @@ class _Series:
     owed: bool = False  # a routine look is due, and has had no time yet
     has_grown: bool = False  # likewise, a look for growth
     is_chained: bool = False  # its last look found a graph that is built onto the previous pass's
+
+    @property
+    def has_question_open(self) -> bool:
+        """It grew, or much of its memory has no holder yet, as with a step-up in a library's global."""
+        return self.rises > 1 or self.unexplained > _NOTABLE * self.highest
 
 
 class LookProbe(Probe):
@@ -127,7 +133,8 @@ class LookProbe(Probe):
 
     def _look_once(self, reason: str, error: BaseException | None, *, wide: bool = False) -> None:
         if not backward_runs_elsewhere():
-            matters = error or reason == "oom" or any(each.rises > 1 for each in self._series.values())
+            has_question = any(each.has_question_open for each in self._series.values())
+            matters = error or reason == "oom" or has_question
             deadline, lineages = (
                 Deadline(_SECONDS_PER_LAST_LOOK / (1 if matters else 3)),
                 Lineages(self._carriers),

@@ -12,6 +12,7 @@ from snapview._allocator.workload import Unanswerable, Workload
 from snapview._errors import SnapviewError
 from snapview._index.categories import MODEL_STATE, Category
 from snapview._index.device import DeviceAnalysis
+from snapview._index.letting_go import LettingGo
 from snapview._index.loops.loop import Loop
 from snapview._index.phases import Phase
 from snapview._model.arrays import Ints, Mask, rank_among_equals
@@ -29,7 +30,7 @@ class Release(JobChange):
     names: tuple[str, ...] = ()  # of the variables, where they are known
     when: Literal["end", "backward", "start"] = "end"
     spared: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # seen with other holders only
-    scopes: dict[str, str] = field(default_factory=dict)  # the module or class of a name that has one
+    how: LettingGo | None = None  # where more is known of `names` than that they are variables
     stage, error = Stage.LIFETIMES, 0.005
 
     @classmethod

@@ -103,7 +103,9 @@ def _hold(history: History, loop: Loop, span: range, rising: RisingStack) -> Hol
 
 def _with_siblings(holds: list[Hold]) -> Hold:
     """One line may feed several growing containers, as the values and the indices of `topk` do."""
-    return replace(holds[0], siblings=tuple(hold for hold in holds[1:] if hold.growing is not None))
+    others = {hold.container_path: hold for hold in holds[1:] if hold.growing is not None}
+    others.pop(holds[0].container_path, None)
+    return replace(holds[0], siblings=tuple(others.values()))
 
 
 def _series(

@@ -13,6 +13,7 @@ from snapview._index.categories import MODEL_STATE, Category
 from snapview._index.device import DeviceAnalysis
 from snapview._index.history import History
 from snapview._index.holders import Hold, find_holds, have_lost_their_holder
+from snapview._index.letting_go import LettingGo, find_letting_go
 from snapview._index.loops.choice import main_at
 from snapview._index.loops.loop import Loop
 from snapview._index.places import Location, StoringLine
@@ -46,6 +47,8 @@ class StepUp:
     saving: int
     avoids_oom: bool  # whether a whole iteration replays once they are released
     holds: dict[str, Hold]  # by the name to release, the heaviest first
+    holds_are_likely: bool  # they were seen with other blocks from the same lines, and not with these
+    letting_go: LettingGo
     stores: tuple[StoringLine, ...]
     iterator: str | None  # one that likely has them too
 
@@ -78,13 +81,16 @@ def _step_up_in(device: DeviceAnalysis, loop: Loop, moment: int, explained: set[
     if not saving:
         return None
     weights = sum_by(history.lineage[rows], history.allocations.size[rows], len(history.index.stacks))
-    holds = _holds(history, carried[_WEIGHTY * weights[history.lineage[carried]] >= weights.max()])
+    weighty = carried[_WEIGHTY * weights[history.lineage[carried]] >= weights.max()]
+    seen = find_holds(history, weighty)
+    holds = seen or _far_holds_of_the_like(history, weighty)
     stores = _rebinding_lines(history, rows, holds[0]) if holds else ()
     iterator = _iterator_keeping(history.sources, holds[0], stores) if holds else None
     # No look can see such an iterator, so what it keeps would pass for blocks with no holder.
     how = Carried.BY_VARIABLES if iterator else _how_carried(device, loop, rows, holds, moment)
     if how is Carried.UNSEEN:
         holds, stores = [], ()
+    by_name = _by_name(history.sources, holds)
     return StepUp(
         loop=loop,
         moment=moment,
@@ -92,17 +98,18 @@ def _step_up_in(device: DeviceAnalysis, loop: Loop, moment: int, explained: set[
         carried=how,
         saving=saving,
         avoids_oom=oom is not None and releasing_avoids_oom(device, loop, carried),
-        holds=_by_name(history.sources, holds),
+        holds=by_name,
+        holds_are_likely=not seen,
+        letting_go=find_letting_go(history.sources, by_name.values(), loop.location),
         stores=stores,
         iterator=iterator,
     )
 
 
-def _holds(history: History, carried: Ints) -> list[Hold]:
+def _far_holds_of_the_like(history: History, carried: Ints) -> list[Hold]:
     """Often only the look at exit goes far, and it sees the last pass's blocks, which no pass follows."""
-    holds = find_holds(history, carried)
-    if holds or not history.sightings:
-        return holds
+    if not history.sightings:
+        return []
     alike = np.flatnonzero(np.isin(history.lineage, history.lineage[carried]))
     return [hold for hold in find_holds(history, alike) if not hold.is_near]
 
@@ -127,7 +134,8 @@ def _only_added_to(sources: Sources, loop: Loop, hold: Hold) -> bool:
     header = loop.location
     syntax = sources.syntax(header.file) if header and loop.located else None
     stores = syntax.stores_in_loop(header.line, name) if header and syntax else []
-    return accumulates and all(store.accumulates for store in stores)
+    is_bounded = any(step.bound is not None for step in hold.holder.steps)
+    return accumulates and not is_bounded and all(store.accumulates for store in stores)
 
 
 def _from_pass(history: History, loop: Loop, index: int, moment: int) -> Ints:

@@ -27,8 +27,8 @@ from snapview._index.categories import Category
 from snapview._index.clues import Clue
 from snapview._index.device import DeviceAnalysis
 from snapview._index.holders import find_holds
+from snapview._index.letting_go import find_letting_go
 from snapview._index.phases import Phase
-from snapview._index.stores import find_rebinding
 from snapview._model.arrays import Ints
 
 _BATCH_CUTS = (2, 4, 8)
@@ -90,14 +90,13 @@ def _releases(device: DeviceAnalysis, peak: Peak, findings: Sequence[Finding]) -
 def _release(device: DeviceAnalysis, rows: Ints) -> Release:
     """By all the variables that must let go."""
     holds, loop = find_holds(device.history, rows), loop_around(device, rows)
-    names, scopes = [], {}
-    for hold in holds:
-        if hold.bytes >= NOTABLE * holds[0].bytes and hold.holder.root in ("local", "global"):
-            name = find_rebinding(device.history.sources, hold).name
-            names += [name, *hold.holder.also] if name == hold.holder.name else [name]
-            if name == hold.holder.name and hold.is_out_of_scope(loop.location if loop else None):
-                scopes[name] = hold.holder.scope
-    return Release(rows, loop, tuple(dict.fromkeys(names)), scopes=scopes)
+    notable = [
+        hold
+        for hold in holds
+        if hold.bytes >= NOTABLE * holds[0].bytes and hold.holder.root not in ("cycle", "native")
+    ]
+    how = find_letting_go(device.history.sources, notable, loop.location if loop else None)
+    return Release(rows, loop, how.names, how=how)
 
 
 def _checkpoints(base: Prediction) -> list[Prediction]:

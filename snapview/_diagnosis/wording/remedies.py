@@ -19,6 +19,8 @@ from snapview._allocator.changes import (
 from snapview._allocator.changes.kernels import LOSS_CHUNKS
 from snapview._allocator.workload import Workload
 from snapview._diagnosis.wording.fit import RECORD_SMALLER
+from snapview._diagnosis.wording.step_ups import quoted, releasing_statement
+from snapview._index.letting_go import LettingGo
 from snapview._text import format_size
 
 ONLY_A_FLOOR = (
@@ -120,17 +122,18 @@ def _label(change: JobChange) -> str:
 
 
 def _releasing(change: Release) -> str:
-    near = [name for name in change.names if name not in change.scopes]
-    statements = [f"del {', '.join(near)}"] if near else []
-    statements += [f"{scope}.{name} = None" for name, scope in change.scopes.items()]
-    statement = f"`{'; '.join(statements)}`"
+    how = change.how or LettingGo(change.names)
+    statement = releasing_statement(how)
     if change.when == "start":
         return (
             f'load the file with map_location="cpu"{f", or {statement} once it is used" * bool(change.names)}'
         )
     if change.when == "backward":
         return f"{statement} before backward(), if nothing uses it afterwards"
-    return f"end each pass with {statement}" if change.names else "delete each pass's results as it ends"
+    steps = [f"with {statement}"] if statement else []
+    steps += [f"by setting {quoted(how.inner)} to None"] if how.inner else []
+    steps += [f"by taking its tensors out of {quoted(how.emptied)}"] if how.emptied else []
+    return f"end each pass {' and '.join(steps)}" if steps else "delete each pass's results as it ends"
 
 
 def _how(change: JobChange, workload: Workload) -> str:

@@ -1,5 +1,6 @@
 """A step-up as a finding, with what to change."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from snapview._diagnosis.findings import Evidence, Finding
@@ -7,12 +8,18 @@ from snapview._diagnosis.peak.step_up import Carried, StepUp
 from snapview._diagnosis.wording.advice import CAPTURE_NAMES_IT, for_leak
 from snapview._index.history import History
 from snapview._index.holders import Hold
+from snapview._index.letting_go import LettingGo
 from snapview._query.groups import sites_of
 from snapview._text import format_size
 
 _MOST_NAMES = 6
 _LATE_ZERO_GRAD = "The last step's gradients stay through the forward pass. Call zero_grad() before it."
 _UNSEEN = "No variable was seen to hold them by then. A reference cycle may: try gc.collect() between passes."
+_SEEN_LATER = (
+    "That holder is only likely: it was seen with another block from the same line. "
+    "If a reference cycle has these, try gc.collect() between passes."
+)
+_IN_TIME = "before the next pass makes its own"
 
 
 def step_up_finding(history: History, step_up: StepUp) -> Finding:
@@ -62,26 +69,40 @@ def _as_leak(history: History, finding: Finding, hold: Hold) -> Finding:
 
 
 def _advice(step_up: StepUp, *, captured: bool) -> str:
-    holds, iterator = step_up.holds, step_up.iterator
-    name, heaviest = next(iter(holds.items()), ("", None))
-    if heaviest is None or heaviest.holder.root == "native":
+    how, iterator = step_up.letting_go, step_up.iterator
+    name, heaviest = next(iter(step_up.holds.items()), ("", None))
+    if heaviest is None or heaviest.holder.root == "native" or not how.names:
         hint = "" if captured else f" {CAPTURE_NAMES_IT}"
         return (
             "Unless the next pass reads them, delete the variables that hold them at the end of each pass, "
             f"or move the loop's body into a function.{hint}"
         )
-    if name == heaviest.holder.name and heaviest.is_out_of_scope(step_up.loop.location):
-        return f"Set `{heaviest.holder.scope}.{name}` to None before the next pass makes its own."
-    if name != heaviest.holder.name:
-        return f"Release `{name}` before the next pass makes its own: delete it, or set it to None."
-    if iterator:
+    if iterator and name in how.deleted:
         return (
             f"`{iterator}` keeps its last item while it fetches the next, so `del {name}` is likely not "
             f"enough. Loop without `{iterator}`, and end each pass with `del {name}`."
         )
-    roots = [hold.holder for name, hold in holds.items() if name == hold.holder.name]
-    variables = list(dict.fromkeys(name for root in roots for name in (root.name, *root.also)))[:_MOST_NAMES]
-    advice = f"End each pass with `del {', '.join(variables)}`, or move the loop's body into a function."
+    advice = []
+    if how.inner:
+        advice.append(f"Release {quoted(how.inner)} {_IN_TIME}: delete it, or set it to None.")
+    if how.emptied:
+        advice.append(f"Take them out of {quoted(how.emptied)} {_IN_TIME}.")
+    if statement := releasing_statement(replace(how, deleted=how.deleted[:_MOST_NAMES])):
+        alternative = "" if advice or how.unset else ", or move the loop's body into a function"
+        advice.append(f"End each pass with {statement}{alternative}.")
     if heaviest.passes_through("ctx"):
-        advice += " Tensors set on ctx outlive backward(); use ctx.save_for_backward."
-    return advice
+        advice.append("Tensors set on ctx outlive backward(); use ctx.save_for_backward.")
+    if step_up.holds_are_likely:
+        advice.append(_SEEN_LATER)
+    return " ".join(advice)
+
+
+def releasing_statement(how: LettingGo) -> str:
+    """For the variables, if there are any."""
+    statements = [f"del {', '.join(how.deleted)}"] if how.deleted else []
+    statements += [f"{name} = None" for name in how.unset]
+    return quoted(["; ".join(statements)]) if statements else ""
+
+
+def quoted(names: Iterable[str]) -> str:
+    return " and ".join(f"`{name}`" for name in names)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from snapview_capture.format.wire import Record
-from snapview_capture.probes.holders.paths import ReferencePath
+from snapview_capture.probes.holders.paths import ReferencePath, Root
 from snapview_capture.probes.holders.roles import roles_of
 from snapview_capture.probes.holders.tensors import GRAD, GRAD_FN, LEAF
 from snapview_capture.probes.holders.walk import Claim, Walk
@@ -17,15 +17,15 @@ _LEAST_HIDDEN = 512  # a block is rounded up by less than this, or by less than 
 def tabulate(walk: Walk, devices: dict[int, str]) -> tuple[list[Record], list[Record]]:
     roles = roles_of(walk)
     variables = {root for roots in walk.variables.values() for root in roots}
-    indices: dict[tuple[ReferencePath, tuple[str, ...]], int] = {}
+    indices: dict[tuple[ReferencePath, tuple[Root, ...]], int] = {}
     is_saved = functools.cache(_is_saved)
     blocks: list[Record] = []
     for address, claim in walk.claims.items():
         role, name = roles.get(address) or (_role_by_path(claim, is_saved), "")
-        also: tuple[str, ...] = ()
+        also: tuple[Root, ...] = ()
         if claim.others and address not in roles:
-            others = {root.name for root in claim.others & variables} - {claim.path.root.name}
-            also = tuple(sorted(others)[:_MOST_ALSO])
+            others = {root.name: root for root in sorted(claim.others & variables)}
+            also = tuple(others[name] for name in sorted(others.keys() - {claim.path.root.name})[:_MOST_ALSO])
         size = walk.blocks[address]
         hidden = size - claim.view_bytes
         holder = indices.setdefault((claim.path, also), len(indices))
@@ -37,7 +37,10 @@ def tabulate(walk: Walk, devices: dict[int, str]) -> tuple[list[Record], list[Re
             block["view_bytes"] = claim.view_bytes
         if claim.tensor is not None:
             block.update(walk.tensors.describe(claim.tensor))
-    holders = [{**path.record(), "also": also} for path, also in indices]
+    holders = [
+        {**path.record(), "also": [root.name for root in also], "also_at": [root._asdict() for root in also]}
+        for path, also in indices
+    ]
     firsts = {path: holders[index] for (path, _), index in reversed(indices.items())}
     for path in _heavy_paths(walk):
         if path not in firsts:
