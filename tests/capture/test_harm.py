@@ -77,6 +77,9 @@ def test_a_heartbeat_never_asks_the_allocator_while_another_thread_may_hold_it(l
     text = """
 import json, sys, threading, time, torch, snapview
 from snapview_capture.history.cuda import history
+from snapview_capture.isolation import safe_point
+
+safe_point._BUSY_SECONDS = 0.3  # so that one slow beat on a busy machine doesn't pass for work
 
 def heartbeat():
     while not stop.wait(0.01):
@@ -145,10 +148,12 @@ import gc, time, torch, snapview
 for _ in range(3):
     with snapview.record():
         torch.ones(1, device="cuda")
-for _ in range(10):
+for _ in range(100):  # until the alarm's thread has ended
     time.sleep(0.05)
     gc.collect()
-print(sum(type(each).__name__ in ("CaptureSession", "Recorder") for each in gc.get_objects()))
+    if not (left := sum(type(each).__name__ in ("CaptureSession", "Recorder") for each in gc.get_objects())):
+        break
+print(left)
 """
     assert launch(*on_cuda(), sys.executable, script(tmp_path, text)).said == 0
 

@@ -1,6 +1,7 @@
 """Parts of the recorder whose cases a real job would take too long to reach."""
 
 import itertools
+import os
 
 import pytest
 
@@ -42,6 +43,20 @@ def test_totals_thin_out_evenly_once_they_alone_would_fill_the_bound(tmp_path):
     assert set(strides[:1000] + strides[-1000:]) == {1}
     assert 1 < max(strides) <= 64
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_descriptor_that_the_job_closes_in_mid_check_is_regained(tmp_path, monkeypatch):
+    stream = Stream(str(tmp_path / "snap.snapview"))
+
+    def close_first(number, *place):
+        monkeypatch.undo()
+        os.close(number)
+        return os.lseek(number, *place)
+
+    monkeypatch.setattr(os, "lseek", close_first)
+    assert stream.regain()
+    assert stream.descriptor.is_ours
+    stream.close()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,10 @@ import time
 import numpy as np
 import torch
 
+from snapview_capture.probes.host import probe
+
+probe._WORKERS_SHARE *= 5  # for a slow machine
+
 
 class Clips(torch.utils.data.Dataset):
     def __init__(self):

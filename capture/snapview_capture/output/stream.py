@@ -35,16 +35,12 @@ class Stream:
 
     def regain(self) -> bool:
         """Open the file again if the job has closed it. False if it is gone or overwritten."""
-        if not self.descriptor.is_ours:
-            if not self.is_at_its_path:
-                return False
-            self.descriptor = open_locked(self.path, new=False)
-        number = self.descriptor.number
-        os.lseek(number, 0, os.SEEK_SET)
-        return (
-            os.read(number, len(FILE_HEADER)) == FILE_HEADER
-            and os.lseek(number, 0, os.SEEK_END) >= self._size
-        )
+        try:
+            return self._regain()
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+        return self._regain()  # the job closed it just then
 
     def append(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -57,6 +53,18 @@ class Stream:
 
     def close(self) -> None:
         self.descriptor.close()
+
+    def _regain(self) -> bool:
+        if not self.descriptor.is_ours:
+            if not self.is_at_its_path:
+                return False
+            self.descriptor = open_locked(self.path, new=False)
+        number = self.descriptor.number
+        os.lseek(number, 0, os.SEEK_SET)
+        return (
+            os.read(number, len(FILE_HEADER)) == FILE_HEADER
+            and os.lseek(number, 0, os.SEEK_END) >= self._size
+        )
 
     def _write(self, data: memoryview) -> int:
         """The job runs meanwhile, so the descriptor is checked at the last moment."""

@@ -64,9 +64,9 @@ class RestLog:
             recorder.write("host_sample", tick=recorder.ticks, **sample)
 
     def _workers(self) -> int | None:
-        began = time.monotonic()
-        if self.recent or began < self._workers_due:
+        now, cpu = time.monotonic(), time.thread_time()
+        if self.recent or now < self._workers_due:
             return None
         size = gauges.workers_pss()
-        self._workers_due = began + (time.monotonic() - began) / _WORKERS_SHARE
+        self._workers_due = now + (time.thread_time() - cpu) / _WORKERS_SHARE
         return size

@@ -169,10 +169,10 @@ class HostProbe(Probe):
             or time.monotonic() < self._workers_time
         ):
             return None
-        began = time.monotonic()
+        spent = budget.spent
         with budget.spending():
             size = gauges.workers_pss()
-        self._workers_time += (time.monotonic() - began) / _WORKERS_SHARE
+        self._workers_time += (budget.spent - spent) / _WORKERS_SHARE
         return size
 
     def _heap_grows(self, beat: Beat, series: _HostSeries) -> bool:

@@ -43,7 +43,8 @@ class Rest:
 
     @callback(None)
     def __del__(self) -> None:
-        self._on_end(id(self))
+        if hasattr(self, "_on_end"):  # a signal's handler may have cut `__init__` short
+            self._on_end(id(self))
 
 
 class Patience(threading.local):
