@@ -102,16 +102,23 @@ def find_left_out(trace: Trace, ticks: Rows[Tick]) -> list[LeftOut]:
         zip(gaps, [0, *stops], firsts, stops, [*firsts[1:], len(ticks)], strict=False)
     ):
         within = ticks[first:stop]
-        parts = [ticks[:first], ticks[since:first], within, ticks[stop:until]]
+        parts = [
+            ticks[firsts[place - 1] if place else 0 : first],
+            ticks[since:first],
+            within,
+            ticks[stop:until],
+        ]
         # The recorder changes what it counts by when a more telling sign appears.
         earlier, before, within, after = [_like(within[-1], each) for each in parts] if within else parts
         counted = (earlier[-1].iteration or 0, earlier[-1].at.get(trace.name, 0)) if earlier else (0, 0)
         sides = [before.moments(trace.name), after.moments(trace.name)]
         if max(map(len, sides)) < 2 and not gap.watched:
             # A window's edges are ticks too. They serve where it is too narrow to have two others.
+            opened = [gaps[place - 1].end] if place else []
+            closed = [each.start for each in gaps[place + 1 : place + 2]]
             if earlier:
-                sides[0] = np.array([*(each.end for each in gaps[:place][-1:]), *sides[0], gap.start])
-            sides[1] = np.array([gap.end, *sides[1], *(each.start for each in gaps[place + 1 : place + 2])])
+                sides[0] = np.array([*opened, *sides[0], gap.start])
+            sides[1] = np.array([gap.end, *sides[1], *closed])
         sides = [each for each in sides if len(each) > 1]
         found.append(LeftOut(gap, trace.name, before, within, after, counted, sides))
     return found

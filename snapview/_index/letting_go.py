@@ -25,8 +25,8 @@ class LettingGo:
     @property
     def names(self) -> tuple[str, ...]:
         """Bare, as `fit --release` takes them."""
-        spelt = (*self.deleted, *self.unset, *self.inner, *self.emptied)
-        return tuple(dict.fromkeys(name.rpartition(".")[2] for name in spelt))
+        bare = (name.rpartition(".")[2] for name in (*self.unset, *self.emptied))
+        return tuple(dict.fromkeys((*self.deleted, *self.inner, *bare)))
 
 
 def find_letting_go(sources: Sources, holds: Iterable[Hold], header: Location | None) -> LettingGo:
