@@ -103,6 +103,20 @@ def test_slow_looks_go_on_while_tracing_waits_for_a_seldom_leak(tmp_path):
     assert report["recording"].facts.host_censuses
 
 
+def test_tracing_outlasts_a_pass_that_has_no_time_left_for_a_census(tmp_path):
+    """As when a look has just taken all of that pass's pause."""
+    job = tmp_path / "train.py"
+    crowded = (
+        "import torch; from snapview_capture.isolation.budget import Budget; "
+        "refusals = iter([0]); Budget.has_left = lambda *_: True; "
+        "Budget.offer = lambda *_: next(refusals, 6.0) if sys._getframe(1).f_code.co_name == '_take_census' "
+        "else 6.0\n"
+    )
+    job.write_text(JOB.read_text().replace("import torch\n", crowded))
+    report = capture(tmp_path, on_cuda(), 12, "logged", job=job)
+    assert [site["line"] for site in finding_held_by(report, "handlers")["sites"][:1]] == [LINES["logged"]]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="PSS is Linux's")
 def test_growth_in_a_worker_earns_a_warning(tmp_path):
     (warning,) = capture(tmp_path, NO_GPU, job=JOB.with_name("workers_job.py"))["warnings"]

@@ -37,12 +37,15 @@ class Budget:
 
     def offer(self, urgency: Urgency) -> float:
         """The seconds that a piece of work may take now, or 0."""
+        seconds = _LONGEST_PAUSE - self._paused
+        return seconds if self.has_left(urgency) and seconds > _SHORTEST_WORK else 0.0
+
+    def has_left(self, urgency: Urgency) -> bool:
+        """Whether such work may go on, if not in this pass then in the next."""
         now = time.monotonic()
         self._balance = min(_ALLOWANCE, self._balance + _SHARE * (now - self._refilled))
         self._refilled = now
-        seconds = _LONGEST_PAUSE - self._paused
-        floor = urgency.value * _ALLOWANCE
-        return seconds if seconds > _SHORTEST_WORK and self._balance > floor else 0.0
+        return self._balance > urgency.value * _ALLOWANCE
 
     @contextlib.contextmanager
     def spending(self) -> Iterator[None]:

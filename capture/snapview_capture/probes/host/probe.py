@@ -200,8 +200,11 @@ class HostProbe(Probe):
         budget = self._journal.budget
         # Looks decide the verdict, and tracing only adds a line to it, so it gives way to them.
         urgency = Urgency.LEAD if watch.passes < _PASSES_FOR_A_RATE else Urgency.ROUTINE
-        if not (seconds := budget.offer(urgency)) or window.is_full:
+        if not budget.has_left(urgency) or window.is_full:
             self.close()
+            return
+        if not (seconds := budget.offer(urgency)):  # a look has taken this pass's time
+            watch.last_tick = time.monotonic()
             return
         with budget.spending(), window.paused():
             sites = window.census(Deadline(seconds))
