@@ -36,6 +36,8 @@ def main():
             kept.append(torch.ones(MIB // 4, device=DEVICE))  # leaks
         if "host_leak" in WAYS and step >= LATE:
             kept.append(bytearray(b"x") * MIB)  # leaks on the host
+        if kept:  # at rest, readings may be 0.1 s apart, and the leak must outlast a few
+            time.sleep(0.003)
         traced.append(sys.gettrace() is not None)
     print(json.dumps({"traced": sum(traced)}))
 
