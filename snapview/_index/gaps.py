@@ -111,17 +111,23 @@ def find_left_out(trace: Trace, ticks: Rows[Tick]) -> list[LeftOut]:
         # The recorder changes what it counts by when a more telling sign appears.
         earlier, before, within, after = [_like(within[-1], each) for each in parts] if within else parts
         counted = (earlier[-1].iteration or 0, earlier[-1].at.get(trace.name, 0)) if earlier else (0, 0)
-        sides = [before.moments(trace.name), after.moments(trace.name)]
-        if max(map(len, sides)) < 2 and not gap.watched:
-            # A window's edges are ticks too. They serve where it is too narrow to have two others.
-            opened = [gaps[place - 1].end] if place else []
-            closed = [each.start for each in gaps[place + 1 : place + 2]]
-            if earlier:
-                sides[0] = np.array([*opened, *sides[0], gap.start])
-            sides[1] = np.array([gap.end, *sides[1], *closed])
-        sides = [each for each in sides if len(each) > 1]
+        sides = _sides(gaps, place, before.moments(trace.name), after.moments(trace.name), bool(earlier))
         found.append(LeftOut(gap, trace.name, before, within, after, counted, sides))
     return found
+
+
+def _sides(gaps: list[Gap], place: int, before: Ints, after: Ints, has_counted: bool) -> list[Ints]:
+    """A window's edges are ticks too. They serve where it is too narrow to have two others.
+
+    Those before the gap serve only if the recorder `has_counted` by the same sign there.
+    """
+    gap = gaps[place]
+    if max(len(before), len(after)) < 2 and not gap.watched:
+        opened = [gaps[place - 1].end] if place else []
+        closed = [each.start for each in gaps[place + 1 : place + 2]]
+        before = np.array([*opened, *before, gap.start]) if has_counted else before
+        after = np.array([gap.end, *after, *closed])
+    return [moments for moments in (before, after) if len(moments) > 1]
 
 
 def _like(tick: Tick, ticks: Rows[Tick]) -> Rows[Tick]:
